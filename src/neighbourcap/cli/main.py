@@ -1,0 +1,65 @@
+"""The `neighbourcap` command. Each subcommand is a module with `add_arguments(parser)` and `run(args)`."""
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from ..errors import NeighbourcapError
+
+COMMANDS = {
+    "caption": "caption photos",
+    "train": "train a model, or fine-tune one",
+    "evaluate": "score a model on a data set",
+    "score": "score a file of predictions",
+    "inspect": "show what a data set holds and what is wrong with it",
+    "cache": "show or prune the feature cache",
+}
+REFUSED = 2
+INTERRUPTED = 130
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="neighbourcap", description="Caption photos with a memory of similar ones.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False)
+        if argv[:1] == [name]:
+            module = importlib.import_module(f"{__package__}.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    args, unknown = parser.parse_known_args([_with_underscores(word) for word in argv])
+    if unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    return args
+
+
+def _with_underscores(word: str) -> str:
+    if not word.startswith("--"):
+        return word
+    flag, equals, value = word[2:].partition("=")
+    return f"--{flag.replace('-', '_')}{equals}{value}"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parse(list(sys.argv[1:] if argv is None else argv))
+    logger = logging.getLogger("neighbourcap")
+    handler = logging.StreamHandler(sys.stderr)
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    try:
+        return args.run(args)
+    except BrokenPipeError:
+        # The reader (`| head`) has left; without this, Python complains again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (NeighbourcapError, OSError) as error:
+        print(f"neighbourcap: {error}", file=sys.stderr)
+        return REFUSED
+    except KeyboardInterrupt as interrupt:
+        print(f"neighbourcap: {str(interrupt) or 'Interrupted.'}", file=sys.stderr)
+        return INTERRUPTED
+    finally:
+        logger.removeHandler(handler)

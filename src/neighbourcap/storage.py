@@ -1,0 +1,127 @@
+"""Atomic writes, content digests and format versions."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import xxhash
+from safetensors import SafetensorError
+
+from .errors import StorageError
+
+# The newest version of each stored format. A reader opens that one and every earlier one.
+FORMAT_VERSIONS = {"model": 1, "memory": 1, "feature cache": 1, "checkpoint": 1}
+PARTIAL_PREFIX = ".partial-"
+
+
+def check_format(kind: str, version: object, where: object) -> None:
+    if not isinstance(version, int) or version < 1:
+        raise StorageError(f"{where} is damaged or isn't a neighbourcap {kind}: it has no valid format version.")
+    if version > FORMAT_VERSIONS[kind]:
+        raise StorageError(
+            f"{where} is a {kind} of format {version}, and this release reads up to format {FORMAT_VERSIONS[kind]}. "
+            "Upgrade neighbourcap to open it."
+        )
+
+
+def digest_bytes(content: bytes) -> str:
+    return xxhash.xxh3_128_hexdigest(content)
+
+
+def digest_json(value: Any) -> str:
+    return digest_bytes(json.dumps(value, sort_keys=True, default=str).encode())
+
+
+def unique_name() -> str:
+    return uuid.uuid4().hex[:16]
+
+
+@contextmanager
+def _partial(target: Path, path: Path) -> Iterator[Path]:
+    """Yield `path` to write to; remove whatever is left of it, and name `target` if the writing fails."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield path
+    except StorageError:
+        raise
+    except (OSError, SafetensorError) as error:
+        raise StorageError(f"Couldn't write {target}: {getattr(error, 'strerror', None) or error}.") from error
+    finally:
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        elif path.exists():
+            path.unlink()
+
+
+def _flush(path: Path) -> None:
+    for file in path.rglob("*") if path.is_dir() else [path]:
+        # Windows flushes only files that are open for writing; a linked read-only file is on disk already.
+        if file.is_file() and os.access(file, os.W_OK):
+            with file.open("rb+") as stream:
+                os.fsync(stream.fileno())
+
+
+@contextmanager
+def atomic_path(target: Path) -> Iterator[Path]:
+    """Yield a temporary path for a file or a new folder, which becomes `target` only when it is whole."""
+    with _partial(target, target.with_name(f"{PARTIAL_PREFIX}{unique_name()}-{target.name}")) as path:
+        yield path
+        _flush(path)
+        path.replace(target)
+
+
+@contextmanager
+def atomic_files(folder: Path) -> Iterator[Path]:
+    """Yield a staging folder. Once all of its files are whole, each replaces its namesake in `folder`."""
+    with _partial(folder, folder / f"{PARTIAL_PREFIX}{unique_name()}") as staging:
+        staging.mkdir()
+        yield staging
+        _flush(staging)
+        for file in sorted(staging.iterdir()):
+            file.replace(folder / file.name)
+
+
+def remove_partials(folder: Path) -> None:
+    """Remove what killed writers left behind. The caller must be the folder's only writer."""
+    for path in folder.glob(f"{PARTIAL_PREFIX}*"):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def remove_folder(folder: Path) -> None:
+    """Rename first, so that a kill never leaves half a folder under its real name."""
+    shutil.rmtree(folder.rename(folder.with_name(f"{PARTIAL_PREFIX}{unique_name()}")))
+
+
+def link_or_copy(source: str | Path, target: str | Path) -> None:
+    """Share the bytes of a file that is never changed in place, where the file system allows it."""
+    try:
+        os.link(Path(source).resolve(), target)
+    except OSError:
+        shutil.copyfile(source, target)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_path(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Read a JSON object that this package wrote."""
+    try:
+        value = json.loads(path.read_text(encoding="utf-8"))
+    except OSError as error:
+        raise StorageError(f"Couldn't read {path}: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        raise StorageError(f"{path} is damaged or cut off: {error}.") from error
+    if not isinstance(value, dict):
+        raise StorageError(f"{path} is damaged: it should hold a JSON object.")
+    return value
