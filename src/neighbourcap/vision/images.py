@@ -1,0 +1,136 @@
+"""Any photo in, upright RGB out."""
+
+import io
+import os
+import stat
+import threading
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from PIL import Image, UnidentifiedImageError
+
+from ..errors import ImageError, NeighbourcapError, import_extra
+from ._pixels import image_from_array, upright_rgb
+
+__all__ = ["IMAGE_SUFFIXES", "MAX_PIXELS", "ImageSource", "check_image", "read_image"]
+
+ImageSource = str | os.PathLike[str] | bytes | Image.Image | np.ndarray | Mapping[str, Any]
+
+# Pillow opens more, but some of those readers start other programs, such as Ghostscript.
+_FORMATS = {
+    "JPEG": (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo"),
+    "PNG": (".png", ".apng"),
+    "WEBP": (".webp",),
+    "GIF": (".gif",),
+    "TIFF": (".tif", ".tiff"),
+    "BMP": (".bmp",),
+    "AVIF": (".avif",),
+    "JPEG2000": (".jp2",),
+    "PPM": (".ppm", ".pgm", ".pbm", ".pnm"),
+}
+_HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+IMAGE_SUFFIXES = frozenset({".heic", ".heif", ".hif"}.union(*_FORMATS.values()))
+MAX_PIXELS = 300_000_000
+
+_PILLOW_LIMIT_LOCK = threading.Lock()
+_PILLOW_DEFAULT_LIMIT = 89_478_485
+# This warning is always followed by our own refusal.
+warnings.filterwarnings("ignore", f".*limit of {MAX_PIXELS} pixels", Image.DecompressionBombWarning)
+
+
+def read_image(source: ImageSource) -> Image.Image:
+    """Decode a path, bytes, a PIL image, an array of pixels or a `datasets` image dict to upright RGB.
+
+    Transparency is laid on white, an animation gives its first frame, and a strip longer than 32:1 is squeezed
+    to that. Raises `ImageError` for a source that can't be read.
+    """
+    with _opened(source) as image:
+        with _our_pixel_limit() if image.width * image.height > _PILLOW_DEFAULT_LIMIT else nullcontext():
+            image.load()
+        return upright_rgb(image)
+
+
+def check_image(source: ImageSource) -> None:
+    """Raise `ImageError` for what the header shows to be wrong. Damage further in is found by `read_image`."""
+    with _opened(source):
+        pass
+
+
+@contextmanager
+def _opened(source: Any) -> Iterator[Image.Image]:
+    name = _name(source)
+    if isinstance(source, Mapping):
+        source = source["bytes"] if source.get("bytes") is not None else source.get("path")
+    try:
+        if isinstance(source, Image.Image):
+            yield _within_limit(source)
+        elif isinstance(source, np.ndarray):
+            yield _within_limit(image_from_array(source))
+        else:
+            with _stream(source) as stream:
+                yield _within_limit(_identify(stream))
+    except NeighbourcapError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise ImageError(f"Couldn't read {name}: it has more than the limit of {MAX_PIXELS:,} pixels.") from error
+    except Exception as error:  # Decoders raise nearly every built-in exception for damaged files.
+        cause = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
+        raise ImageError(f"Couldn't read {name}: {cause.rstrip('.')}.") from error
+
+
+def _name(source: Any) -> str:
+    if isinstance(source, Mapping):
+        source = source.get("path")
+    if isinstance(source, str | os.PathLike):
+        return str(os.fspath(source))[:500]
+    return str(getattr(source, "filename", None) or "the image")
+
+
+def _stream(source: Any) -> BinaryIO:
+    if isinstance(source, bytes | bytearray | memoryview):
+        return io.BytesIO(source)
+    if not isinstance(source, str | os.PathLike):
+        raise TypeError(f"expected a path, bytes, a PIL image or an array of pixels, not {type(source).__name__}")
+    if isinstance(source, str) and "://" in source and not Path(source).exists():
+        raise ValueError("URLs aren't fetched. Download the file and give its path")
+    # Opening a named pipe would wait for ever.
+    if not stat.S_ISREG(Path(source).stat().st_mode):
+        raise ValueError("it is a folder" if Path(source).is_dir() else "it isn't a regular file")
+    return Path(source).open("rb")
+
+
+def _identify(stream: BinaryIO) -> Image.Image:
+    head = stream.read(12)
+    if not head:
+        raise ValueError("it is empty")
+    try:
+        with _our_pixel_limit():
+            return Image.open(stream, formats=list(_FORMATS))
+    except UnidentifiedImageError:
+        if head[4:8] != b"ftyp" or head[8:12] not in _HEIF_BRANDS:
+            raise ValueError(f"it is damaged, or isn't an image ({', '.join(_FORMATS)} or HEIC)") from None
+    stream.seek(0)
+    return import_extra("pillow_heif", package="pillow-heif", purpose="Reading HEIC photos").HeifImageFile(stream)
+
+
+def _within_limit(image: Image.Image) -> Image.Image:
+    if image.width * image.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    if not image.width or not image.height:
+        raise ValueError("it has no pixels")
+    return image
+
+
+@contextmanager
+def _our_pixel_limit() -> Iterator[None]:
+    """Pillow's own limit refuses a phone's 200-megapixel photo. It is a global, so it is only borrowed."""
+    with _PILLOW_LIMIT_LOCK:
+        theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = theirs
