@@ -1,0 +1,137 @@
+"""Records become one entry per image, with clean captions and an id that no other image has."""
+
+import logging
+import posixpath
+import unicodedata
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+
+from ...errors import DataError
+from ...storage import digest_bytes
+from .locating import ImageLocator, NoImageError
+from .records import Entry, Problems, Record, Source
+from .values import SPLITS, as_text, plain_path, split_in_name
+
+logger = logging.getLogger(__name__)
+
+MAX_CAPTION_CHARACTERS = 10_000
+_split_in_name = lru_cache(maxsize=64)(split_in_name)
+
+
+def merge_records(sources: Iterable[Source], locator: ImageLocator, problems: Problems) -> list[Entry]:
+    entries: dict[tuple[object, ...], Entry] = {}
+    for source in sources:
+        known: dict[tuple[object, ...], Entry] = {}  # by the image as written, so that it is looked for once
+        for record in source.records:
+            if not record.image and record.content is None:
+                problems.add(record.place, "missing image", "the row names none")
+                continue
+            split = None if locator.options.resplit else _split(record, source)
+            digest = None if record.content is None else digest_bytes(record.content)
+            written = (record.image_id, record.image, digest, split)
+            if (entry := known.get(written)) is None:
+                entry = _new_entry(record, source, split, digest, locator)
+                entry = known[written] = entries.setdefault((*_identity(entry), split), entry)
+                if entry.source != source.name and entry.needs_captions and record.captions is not None and not digest:
+                    raise _overlap(entry, source.name)
+            _add_record(entry, record, problems)
+    return _in_one_split([entry for entry in entries.values() if entry.captions or not entry.needs_captions], problems)
+
+
+def _identity(entry: Entry) -> tuple[object, ...]:
+    return entry.image_id, entry.path or entry.name, entry.digest
+
+
+def _overlap(entry: Entry, other: str) -> DataError:
+    return DataError(
+        f"{entry.source} and {other} both describe {entry.name}. "
+        "Give the one to read in place of the folder, or move the other out of it."
+    )
+
+
+def _split(record: Record, source: Source) -> str | None:
+    if not record.split:
+        return source.split
+    if split := _split_in_name(record.split):
+        return split
+    raise DataError(
+        f"{record.place}: unknown split {record.split!r}. Write train, validation or test, "
+        "or give --resplit to ignore the source's splits."
+    )
+
+
+def _new_entry(record: Record, source: Source, split: str | None, digest: str | None, locator: ImageLocator) -> Entry:
+    name = posixpath.normpath(plain_path(record.image)) if record.image else record.image_id or digest or ""
+    entry = Entry(name, record.place, source.name, record.image_id or "", split=split, digest=digest)
+    entry.needs_captions = record.captions is not None
+    entry.content = record.content
+    if record.content is None:
+        try:
+            entry.path = locator.locate(record.image, source)
+            entry.name = locator.relative(entry.path)
+        except NoImageError as error:
+            entry.fault = error.args
+            if folder := source.name.rpartition("/")[0]:  # namesakes in two folders are two images
+                entry.name = f"{folder}/{name}"
+    return entry
+
+
+def _add_record(entry: Entry, record: Record, problems: Problems) -> None:
+    if record.group and entry.group and record.group != entry.group:
+        problems.add(record.place, "image in two groups", f"{entry.name} stays in {entry.group!r}")
+    entry.group = entry.group or record.group
+    if record.captions is None:
+        return
+    for value in record.captions or [""]:
+        text = as_text(value)
+        if isinstance(value, dict | list | bytes) or not _is_text(text):
+            problems.add(record.place, "unreadable caption", f"that of {entry.name} isn't text")
+        elif len(text) > MAX_CAPTION_CHARACTERS:
+            problems.add(record.place, "caption too long", f"{len(text)} characters, limit {MAX_CAPTION_CHARACTERS}")
+        elif text := " ".join(text.replace("\ufeff", "").split()):
+            entry.captions.append(unicodedata.normalize("NFC", text))
+        else:
+            problems.add(record.place, "empty caption", entry.name)
+
+
+def _is_text(text: str) -> bool:
+    """JSON can spell half of a surrogate pair, which no encoding can store."""
+    return "\0" not in text and (text.isascii() or text.encode(errors="ignore").decode() == text)
+
+
+def _in_one_split(entries: list[Entry], problems: Problems) -> list[Entry]:
+    """An image that is in two splits stays in the held-out one, so that no score is flattered."""
+    kept: dict[tuple[object, ...], Entry] = {}
+    for entry in sorted(entries, key=lambda entry: -(None, *SPLITS).index(entry.split)):
+        first = kept.setdefault(_identity(entry), entry)
+        if first is entry:
+            continue
+        if entry.split:
+            detail = f"{entry.name} is also in {first.split} ({first.place}), so its {entry.split} rows are skipped"
+            problems.add(entry.place, "image in two splits", detail)
+        elif entry.source == first.source:  # the split is written on only one of its rows
+            first.captions += entry.captions
+        else:
+            raise _overlap(first, entry.source)
+    return [entry for entry in entries if kept[_identity(entry)] is entry]
+
+
+def assign_ids(entries: list[Entry]) -> None:
+    """Use the shortest kind of id that tells all images apart."""
+    kinds: list[Callable[[Entry], str]] = [
+        lambda entry: entry.image_id or entry.file_name,
+        lambda entry: entry.file_name,
+        lambda entry: entry.name,
+        lambda entry: f"{entry.name}#{entry.digest or entry.image_id or digest_bytes(ascii(entry.path).encode())}",
+    ]
+    for kind in kinds:
+        # A file's name needn't be valid Unicode.
+        ids = [kind(entry).encode(errors="backslashreplace").decode() for entry in entries]
+        if len(set(ids)) == len(ids):
+            break
+    else:
+        raise DataError(f"{entries[0].source}: some rows share an image and its name but differ in their image id.")
+    if kind is not kinds[0] and any(entry.image_id for entry in entries):
+        logger.warning("Different images share an id, so file names serve as ids.")
+    for entry, image_id in zip(entries, ids, strict=True):
+        entry.image_id = image_id
