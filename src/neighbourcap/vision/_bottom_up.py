@@ -26,7 +26,9 @@ def holds_regions(path: Path) -> bool:
 def row_offsets(path: Path) -> Iterator[tuple[str, int]]:
     """Damaged rows are listed too, so that reading them names the damage."""
     for offset, line in _lines(path):
-        is_header = line.rstrip().strip(b'"').lower().endswith(b"features") if len(line) < 1000 else False
+        if b"\r" in line.rstrip():
+            raise DataError(f"{path} ends its rows with CR alone. Save it with LF or CRLF line breaks.")
+        is_header = len(line) < 1000 and line.rstrip().strip(b'"').lower().endswith(b"features")
         if not is_header:
             yield _image_id(line), offset
 
@@ -38,8 +40,10 @@ def read_row(path: Path, offset: int, image_id: str) -> np.ndarray:
     if _image_id(line) != image_id:
         raise ValueError("the file has changed since it was indexed")
     cells = _cells(line)
-    if len(cells) < 6 or not cells[-3].isdigit():
-        raise ValueError("the row is cut off, or doesn't end in num_boxes, boxes and features")
+    # LXMERT's files have four more columns. Any other count means that a torn row has run into the next one.
+    has_known_columns = len(cells) == 6 or (len(cells) == 10 and not cells[3].isdigit())
+    if not has_known_columns or not cells[-3].isdigit():
+        raise ValueError("the row is cut off, or isn't image_id, image_w, image_h, num_boxes, boxes and features")
     count = int(cells[-3])
     try:
         features = base64.b64decode(cells[-1], validate=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import DataError, ImageError
 from . import _bottom_up
-from ._folders import walk_files
+from .folders import walk_files
 
 __all__ = ["index_region_files", "read_regions"]
 

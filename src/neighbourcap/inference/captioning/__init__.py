@@ -1,0 +1,1 @@
+"""Captioning files and folders into an output file that can be continued."""

@@ -1,0 +1,88 @@
+"""From the paths that a user names to single photos or sets of regions."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ...errors import DataError, SettingError
+from ...vision.folders import walk_files
+from ...vision.images import IMAGE_SUFFIXES, read_image
+from ...vision.region_files import is_region_file, read_regions, region_entries
+from .coco_results import image_id_of
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Input:
+    path: str  # as it is shown; a row of a TSV file is `file.tsv#id`
+    image_id: str
+    file: Path
+    locator: str | None = None
+
+    def read(self) -> Any:
+        return read_regions(self.locator) if self.locator else read_image(self.file)
+
+
+def place_of(path: str) -> str:
+    """One name for every way to reach a folder entry. Two links to one photo stay two entries."""
+    folder, name = os.path.split(path)
+    return str(Path(os.path.realpath(folder), name))
+
+
+def check_paths(paths: Sequence[Path]) -> None:
+    """One missing path among others is only skipped."""
+    if not any(os.path.lexists(path) for path in paths):
+        names = ", ".join(map(str, paths[:3])) + (", ..." if len(paths) > 3 else "")
+        is_url = any(path.parts[:1] in (("http:",), ("https:",)) for path in paths)
+        hint = " URLs aren't fetched: download the photo first." if is_url else ""
+        raise DataError(f"No such file or folder: {names}.{hint}")
+
+
+def count_photos(paths: Sequence[Path]) -> int:
+    return sum(sum(map(_is_photo, walk_files(path, lambda *_: None))) if _is_folder(path) else 1 for path in paths)
+
+
+def find_inputs(path: Path, *, takes_photos: bool, on_error: Callable[[Path, OSError], None]) -> Iterator[Input]:
+    """A named file, whatever its suffix; or the files below a folder that are of the kind the model takes."""
+    if not _is_folder(path):
+        yield from _region_inputs(path) if is_region_file(path) else [_photo_input(path)]
+        return
+    found = passed_over = 0
+    example: Path | None = None
+    for file in walk_files(path, on_error):
+        if _is_photo(file) if takes_photos else is_region_file(file):
+            found += 1
+            yield from [_photo_input(file)] if takes_photos else _region_inputs(file)
+        else:
+            passed_over += 1
+            example = file if example is None or _is_photo(file) else example
+    if example and not found and _is_photo(example):
+        raise SettingError(
+            f"This model was trained on precomputed regions, so it can't caption the photos in {path}. "
+            "Give it their region files (.tsv, .npz or .npy)."
+        )
+    if example:
+        kind = "photos" if takes_photos else "region files"
+        logger.info("Files in %s that aren't named like %s: %d, such as %s.", path, kind, passed_over, example.name)
+
+
+def _is_folder(path: Path) -> bool:
+    return os.path.isdir(path)  # noqa: PTH112 (Path.is_dir raises where permission is missing)
+
+
+def _is_photo(file: Path) -> bool:
+    return file.suffix.lower() in IMAGE_SUFFIXES
+
+
+def _photo_input(file: Path) -> Input:
+    return Input(str(file), image_id_of(file.stem), file)
+
+
+def _region_inputs(file: Path) -> Iterator[Input]:
+    for image_id, locator in region_entries(file):
+        path = locator if locator == str(file) else f"{file}#{image_id}"
+        yield Input(path, image_id_of(image_id), file, locator)
