@@ -19,6 +19,10 @@ Returns:
 """
 
 
+def _as_list(references: Any) -> Any:
+    return [references] if isinstance(references, str) else references
+
+
 class CaptionMetric(evaluate.Metric):
     """BLEU, METEOR, ROUGE-L, CIDEr and SPICE, with no download.
 
@@ -39,21 +43,23 @@ class CaptionMetric(evaluate.Metric):
             description="The scores of the COCO caption evaluation.",
             citation="",
             inputs_description=_INPUTS,
-            features=[
-                datasets.Features({"predictions": text, "references": datasets.List(text)}),
-                datasets.Features({"predictions": text, "references": text}),
-            ],
+            features=datasets.Features({"predictions": text, "references": datasets.List(text)}),
         )
 
-    def add_batch(self, *, predictions: Any = None, references: Any = None, **kwargs: Any) -> None:
-        # `evaluate` guesses the layout from the first row, and would fail with an IndexError.
-        if predictions is not None and not len(predictions):
-            raise DataError("There are no predictions to score.")
-        super().add_batch(predictions=predictions, references=references, **kwargs)
+    def add(self, *, prediction: Any = None, reference: Any = None, **kwargs: Any) -> None:
+        """Add one image's prediction and its references."""
+        super().add(prediction=prediction, reference=_as_list(reference), **kwargs)
 
-    def _compute(self, predictions: list[str], references: list[str | list[str]], **options: Any) -> dict[str, Any]:
+    def add_batch(self, *, predictions: Any = None, references: Any = None, **kwargs: Any) -> None:
+        """Add the predictions and references of several images."""
+        if predictions is None or references is None or len(predictions) != len(references):
+            raise DataError("Give `predictions` and `references`, with one entry in each for every image.")
+        if not len(predictions):
+            raise DataError("There are no predictions to score.")
+        super().add_batch(predictions=predictions, references=[_as_list(texts) for texts in references], **kwargs)
+
+    def _compute(self, predictions: list[str], references: list[list[str]], **options: Any) -> dict[str, Any]:
+        ids = [str(row) for row in range(len(predictions))]
         return score_captions(
-            {str(row): caption for row, caption in enumerate(predictions)},
-            {str(row): [texts] if isinstance(texts, str) else texts for row, texts in enumerate(references)},
-            **self._options | options,
+            dict(zip(ids, predictions, strict=True)), dict(zip(ids, references, strict=True)), **self._options | options
         )

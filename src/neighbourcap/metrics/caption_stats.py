@@ -7,7 +7,7 @@ from ..text.words import caption_words
 # English words that need something after them.
 _NEVER_LAST = frozenset(
     {"a", "an", "the", "and", "or", "but", "of", "with", "at", "to", "for", "from", "into", "onto"}
-    | {"its", "their", "my", "your", "our", "while", "as", "than", "whose", "is", "are"}
+    | {"its", "their", "my", "your", "our", "while", "as", "than", "whose", "is", "are", "next", "toward", "towards"}
 )
 # "sits on" dangles and "looks on" doesn't, so these count unless a verb or garment shows them to be particles.
 _PARTICLE_AFTER = {
@@ -28,7 +28,9 @@ _LONGEST_OWNED = 4
 def _dangles(words: list[str]) -> bool:
     if not words:
         return False
-    last, before = words[-1], words[:-1]
+    last, before = words[-1].rstrip("."), words[:-1]  # PTB takes "a." for an initial
+    if last == "by":  # "surrounded by", but not "runs by"
+        return not before or before[-1].endswith("ed")
     if last not in _PARTICLE_AFTER:
         return last in _NEVER_LAST and before[-1:] != ["letter"]
     if not before:

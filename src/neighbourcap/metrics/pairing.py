@@ -11,8 +11,9 @@ from .measurement import Corpus
 
 logger = logging.getLogger(__name__)
 Value = TypeVar("Value")
-LONGEST_CAPTION = 100_000  # characters
+LONGEST_CAPTION = 20_000  # characters; ROUGE-L's time and memory grow with the square
 _NAMED_IDS = 5
+_REPORTED_IDS = 100
 
 
 def name_ids(ids: Sequence[str]) -> str:
@@ -44,7 +45,7 @@ def _usable_references(captions: Sequence[str], image: str) -> list[str]:
 
 def pair_up(
     predictions: Mapping[str, str], references: Mapping[str, Sequence[str]]
-) -> tuple[list[str], Corpus, dict[str, list[str]]]:
+) -> tuple[list[str], Corpus, dict[str, Any]]:
     """The ids of the images that have both, their corpus, and the ids of the odd ones by kind."""
     predictions, references = _by_text_id(predictions, "predictions"), _by_text_id(references, "references")
     if not predictions:
@@ -69,5 +70,5 @@ def pair_up(
     ):
         if images:
             logger.warning("%s (%d): %s.", description, len(images), name_ids(images))
-            odd[key] = images
+            odd[key] = {"count": len(images), "ids": images[:_REPORTED_IDS]}
     return ids, corpus, odd

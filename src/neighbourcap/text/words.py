@@ -10,8 +10,8 @@ from .ptb import ptb_tokens
 _UNSPACED_SCRIPTS = ("Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan")
 # One character with its marks. U+30FC, the Japanese long vowel, is filed under no script.
 _UNSPACED = regex.compile("([" + "".join(rf"\p{{{name}}}" for name in _UNSPACED_SCRIPTS) + r"\u30fc]\p{M}*)")
-# What the COCO evaluation drops (it keeps brackets, "&" and "!!"), and the punctuation of other scripts.
-_DROPPED = regex.compile(r"['`]+|\.+|-+|[?!,:;]|(?![\x00-\x7f])[\p{P}\p{M}]")
+# What the COCO evaluation drops (emoji too; it keeps brackets, "&" and "!!"), and other scripts' punctuation.
+_DROPPED = regex.compile(r"['`]+|\.+|-+|[?!,:;]|(?![\x00-\x7f])[\p{P}\p{M}]|[\U0001f000-\U0001faff]")
 _INVISIBLE = regex.compile(r"[\p{Cc}\p{Cs}\u200b\u200e\u200f\u2060\ufeff\ufffd]")
 _JOINERS = regex.compile(r"[\u200c\u200d]")
 _LONGEST_CACHED = 40

@@ -1,0 +1,54 @@
+import pytest
+
+from neighbourcap.errors import DataError
+from neighbourcap.metrics.predictions import Prediction, captions_by_id, read_predictions
+
+
+def read(folder, name, content):
+    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return captions_by_id(read_predictions(folder / name))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("p.json", '[{"image_id": 7, "caption": "süß,\u2028so"}, {"image_id": 8.0, "caption": ""}]'),
+        ("p.JSONL", '{"image_id": "7", "caption": "süß,\u2028so"}\r\n\r\n{"path": "a\\\\8", "caption": ""}'),
+        ("p.csv", 'path,image_id,caption\na/7.jpg,7,"süß,\u2028so"\na/8.jpg,8,\n'),
+        ("p.csv", "\ufeff\r\nCaption;Image_ID \r\nsüß,\u2028so; 7\r\n;\r\n;8\r\n"),
+    ],
+)
+def test_formats(tmp_path, name, content):
+    assert read(tmp_path, name, content) == {"7": "süß,\u2028so", "8": ""}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("p.txt", "7\ta dog", "should end in"),
+        ("p.json", "", "holds no predictions"),
+        ("p.json", '{"annotations": []}', "should hold a list"),
+        ("p.json", '[{"image_id": 7, "capt', "isn't valid JSON"),
+        pytest.param("p.json", "[" * 100_000, "nested too deeply", id="deep"),
+        ("p.json", '[{"image_id": 7, "text": "a"}]', "entry 1 has no text under 'caption'. It has: image_id, text"),
+        ("p.json", '[{"image_id": [7], "caption": "a"}]', "entry 1 needs an 'image_id'"),
+        ("p.jsonl", '{"image_id": 7, "caption": "a"}\n{', "line 2 isn't valid JSON"),
+        ("p.csv", "image_id,caption\n7,a dog, running\n", "line 2 has more cells"),
+        ("p.csv", 'image_id,caption\n7,"a dog\n8,a cat\n', "isn't valid CSV"),
+        ("p.csv", "image_id,caption\n7,süß".encode("cp1252"), "Save it as UTF-8"),
+        ("p.csv", "image_id,caption\n7,a dog\n7,a cat", "repeated predictions that differ: '7'"),
+    ],
+)
+def test_refusals(tmp_path, name, content, message):
+    with pytest.raises(DataError, match=message):
+        read(tmp_path, name, content)
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(DataError, match=r"gone\.json"):
+        read_predictions(tmp_path / "gone.json")
+
+
+def test_a_repeated_row_counts_once(caplog):
+    assert captions_by_id([Prediction("7", "a dog", None)] * 2) == {"7": "a dog"}
+    assert "Repeated predictions, counted once (1): '7'" in caplog.text
