@@ -15,7 +15,7 @@ def read(folder, name, content):
         ("p.json", '[{"image_id": 7, "caption": "süß,\u2028so"}, {"image_id": 8.0, "caption": ""}]'),
         ("p.JSONL", '{"image_id": "7", "caption": "süß,\u2028so"}\r\n\r\n{"path": "a\\\\8", "caption": ""}'),
         ("p.csv", 'path,image_id,caption\na/7.jpg,7,"süß,\u2028so"\na/8.jpg,8,\n'),
-        ("p.csv", "\ufeff\r\nCaption;Image_ID \r\nsüß,\u2028so; 7\r\n;\r\n;8\r\n"),
+        ("p.csv", "\ufeff\r\nCaption;Image ID \r\nsüß,\u2028so; 7\r\n;\r\n;8\r\n"),
     ],
 )
 def test_formats(tmp_path, name, content):
@@ -33,6 +33,7 @@ def test_formats(tmp_path, name, content):
         ("p.json", '[{"image_id": 7, "text": "a"}]', "entry 1 has no text under 'caption'. It has: image_id, text"),
         ("p.json", '[{"image_id": [7], "caption": "a"}]', "entry 1 needs an 'image_id'"),
         ("p.jsonl", '{"image_id": 7, "caption": "a"}\n{', "line 2 isn't valid JSON"),
+        ("p.csv", "Results\nimage_id,caption\n7,a dog\n", "first row should be a header .* not 'Results'"),
         ("p.csv", "image_id,caption\n7,a dog, running\n", "line 2 has more cells"),
         ("p.csv", 'image_id,caption\n7,"a dog\n8,a cat\n', "isn't valid CSV"),
         ("p.csv", "image_id,caption\n7,süß".encode("cp1252"), "Save it as UTF-8"),

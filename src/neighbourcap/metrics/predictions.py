@@ -50,7 +50,9 @@ def _csv_rows(text: str) -> _Rows:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=max(",;\t", key=first_line.count), strict=True)
     rows = (row for row in reader if any(cell.strip() for cell in row))
     try:
-        header = [name.strip().lower() for name in next(rows, [])]
+        header = ["_".join(name.lower().split()) for name in next(rows, [])]
+        if "caption" not in header:
+            raise DataError(f"its first row should be a header with a 'caption' column, not {first_line[:80]!r}")
         for row in rows:
             if any(row[len(header) :]):
                 raise DataError(f"line {reader.line_num} has more cells than the header. Put its caption in quotes")
@@ -83,7 +85,7 @@ def read_predictions(path: str | Path) -> list[Prediction]:
         raise DataError(f"Can't read predictions from {path}: its name should end in one of {', '.join(_FORMATS)}.")
     try:
         text = path.read_bytes().decode("utf-8-sig")
-        if "\0" in text:
+        if "\0" in text[:2]:  # UTF-16 without a byte-order mark decodes with no error
             raise UnicodeError
         predictions = [_prediction(*row) for row in _FORMATS[path.suffix.lower()](text)] if text.strip() else []
     except OSError as error:
