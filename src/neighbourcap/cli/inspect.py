@@ -2,9 +2,12 @@
 
 import argparse
 import json
+import logging
 import sys
 
 from ._data_options import add_data_arguments, data_options
+
+logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,11 +26,12 @@ def run(args: argparse.Namespace) -> int:
     problems = Problems(options.strict)
     check = None if args.skip_images else check_fully
     splits = read_splits(args.data, options, problems, check=check, needs_images=False)
-    if not args.skip_images:
-        # Only when no image at all was found are entries with a fault still here.
-        for entry in (entry for entries in splits.values() for entry in entries):
-            if entry.fault:
-                problems.add(entry.place, *entry.fault)
+    # Entries without an image are still here only if none at all was found.
+    faults = [(entry.place, *entry.fault) for entries in splits.values() for entry in entries if entry.fault]
+    if faults:
+        logger.warning("No image was found, so this describes the annotations alone. --image_dir names their folder.")
+    for fault in [] if args.skip_images else faults:
+        problems.add(*fault)
     if args.rows:
         problems.log()
         for split, entries in splits.items():

@@ -1,20 +1,19 @@
 """Which files of a folder are annotations, and in which format."""
 
 import logging
-import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
-from ...errors import DataError
+from ...errors import DataError, MissingExtraError
 from ..formats.base import read_file, readable_suffixes
 from .columns import UnclearColumnsError
-from .files import AnnotationFile
+from .files import AnnotationFile, InvalidJsonError
 from .folders import absolute
 from .options import DataOptions
 from .records import Problems, Source
 from .sidecars import read_sidecars
-from .values import fold, is_image_name, plain_path, split_in_name, split_of_folders
+from .values import is_image_name, split_in_name, split_of_folders
 
 logger = logging.getLogger(__name__)
 
@@ -24,10 +23,13 @@ NOT_CAPTIONS = re.compile(
     r"|(expert|crowdflower)annotations\.txt|(readme|licen[sc]e)\.txt|dataset_infos?\.json",
     re.IGNORECASE,
 )
+SPEAKS_OF_CAPTIONS = re.compile(r"caption|annotations|sentences|\.(jpe?g|png|webp)", re.IGNORECASE)
 
 
 def read_one_file(path: Path, options: DataOptions, problems: Problems) -> Source:
     file = AnnotationFile(path, path.name, options, problems)
+    if not file.head.strip():
+        raise DataError(f"{path} is empty.")
     records = read_file(file, any_suffix=True)
     if records is None:
         raise DataError(
@@ -46,7 +48,7 @@ def read_folder(root: Path, files: list[str], options: DataOptions, problems: Pr
     images = [path for path in files if is_image_name(path)]
     sidecars, texts = read_sidecars(root, images, texts, options, problems)
     found = bool(sidecars)
-    unread: dict[Path, DataError | None] = dict.fromkeys(texts)
+    unread: dict[Path, Exception | None] = dict.fromkeys(texts)
     # A table of labels beside the captions isn't one of captions, so unfamiliar columns are a last resort.
     for guess in (False, True):
         if guess and found:
@@ -55,7 +57,9 @@ def read_folder(root: Path, files: list[str], options: DataOptions, problems: Pr
             file = AnnotationFile(path, path.relative_to(root).as_posix(), options, problems, guess)
             try:
                 records = read_file(file)
-            except UnclearColumnsError as error:
+            except (UnclearColumnsError, InvalidJsonError, MissingExtraError) as error:
+                if isinstance(error, InvalidJsonError) and SPEAKS_OF_CAPTIONS.search(file.head):
+                    raise
                 unread[path] = error
                 continue
             if records is not None:
@@ -78,29 +82,8 @@ def read_folder(root: Path, files: list[str], options: DataOptions, problems: Pr
         if reason and (split_in_name(path.stem) or split_of_folders(name)):
             problems.add(name, "unread file", str(reason))
         elif reason:
-            logger.info("Not read as captions: %s", reason)
+            logger.warning("Not read as captions: %s", reason)
         elif sidecars and path.suffix.lower() == ".txt" and not split_in_name(path.stem):
             problems.add(f"{name}, line 1", "missing image", "no image beside it has its name")
     if sidecars:
         yield sidecars
-
-
-def read_split_lists(paths: Iterable[str], options: DataOptions, problems: Problems) -> dict[str, str]:
-    """Image names by split, from files such as `Flickr_8k.trainImages.txt` or `val.txt` with a name a line."""
-    paths = list(paths)
-    captioned = {path.rpartition(".")[0] for path in paths if is_image_name(path)}
-    listed: dict[str, str] = {}
-    for path in paths:
-        stem, _, suffix = path.rpartition(".")
-        if suffix.lower() != "txt" or stem in captioned or is_image_name(stem):
-            continue
-        if not (split := split_in_name(stem.rpartition(os.sep)[2])):
-            continue
-        file = AnnotationFile(Path(path), Path(path).name, options, problems)
-        if not all(is_image_name(line) or len(line.split()) < 2 for line in file.head.split("\n")[:20]):
-            continue
-        for number, line in enumerate(file.text.split("\n"), 1):
-            if (name := fold(plain_path(line.strip())).removeprefix("./")) and listed.setdefault(name, split) != split:
-                kept = listed[name] = "test" if "test" in (split, listed[name]) else "validation"
-                problems.add(f"{file.name}, line {number}", "image in two splits", f"{line.strip()} stays in {kept}")
-    return listed

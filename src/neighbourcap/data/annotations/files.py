@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,12 @@ logger = logging.getLogger(__name__)
 
 MAX_JSON_DEPTH = 100
 HEAD_BYTES = 65536
+# Bytes that it leaves undefined, UTF-8's accents and quotes (a damaged file), and whole words of another script.
+_NOT_WINDOWS_1252 = re.compile(rb"[\x81\x8d\x8f\x90\x9d]|[\xc2\xc3][\x80-\xbf]|\xe2\x80|[\xa1-\xff]{8}")
+
+
+class InvalidJsonError(DataError):
+    """A .json file that can't be parsed."""
 
 
 @dataclass
@@ -50,12 +57,9 @@ class AnnotationFile:
         try:
             return _plain_lines(content.decode(encoding))
         except UnicodeDecodeError as error:
-            # Valid UTF-8 beside invalid means damage or an Asian code page, which Windows-1252 would garble.
-            if encoding == "utf-8" and not self.options.encoding and content.decode(errors="ignore").isascii():
-                text = content.decode("cp1252", errors="replace")
-                if "\ufffd" not in text:
-                    logger.warning("%s isn't UTF-8 and is read as Windows-1252; --encoding changes that.", self.name)
-                    return _plain_lines(text)
+            if encoding == "utf-8" and not self.options.encoding and not _NOT_WINDOWS_1252.search(content):
+                logger.warning("%s isn't UTF-8 and is read as Windows-1252; --encoding changes that.", self.name)
+                return _plain_lines(content.decode("cp1252"))
             line = content.count(b"\n", 0, error.start) + 1
             raise DataError(
                 f"{self.name}, line {line}: this isn't valid {encoding}. Name the file's encoding with --encoding."
@@ -63,16 +67,17 @@ class AnnotationFile:
 
     @cached_property
     def json(self) -> Any:
-        """The text as one JSON value; None if it doesn't start like one, or is JSON Lines."""
-        if not self.head.lstrip().startswith(("{", "[")):
+        """The text as one JSON value; None for JSON Lines, and for a file that isn't meant to be JSON."""
+        is_json = self.path.suffix.lower() == ".json"
+        if not is_json and not self.head.lstrip().startswith(("{", "[")):
             return None
         try:
             return parse_json(self.text, self.name)
         except json.JSONDecodeError as error:
-            if error.msg == "Extra data" or self.path.suffix.lower() != ".json":
+            if error.msg == "Extra data" or not is_json:
                 return None
             place = f"{self.name}, line {error.lineno}, column {error.colno}"
-            raise DataError(f"{place}: the JSON is invalid or cut off ({error.msg}).") from error
+            raise InvalidJsonError(f"{place}: the JSON is invalid or cut off ({error.msg}).") from error
 
 
 def _plain_lines(text: str) -> str:

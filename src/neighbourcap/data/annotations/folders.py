@@ -5,6 +5,9 @@ from pathlib import Path
 
 from ...errors import DataError
 
+# Hidden files, Excel's locks, and what systems keep beside photos.
+_NOT_DATA = (".", "~$", "__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
+
 
 def absolute(path: str | Path) -> Path:
     """Links stay as they are, so that a linked folder of photos counts as part of the data's folder."""
@@ -24,13 +27,13 @@ def list_files(root: Path, max_depth: int | None = None) -> list[str]:
             with os.scandir(folder) as scan:
                 items = sorted((item.name, item.path, _is_folder(item)) for item in scan)
         except OSError as error:
-            if max_depth is None and Path(folder).name != "lost+found":
+            if max_depth is None:
                 raise DataError(f"Couldn't list {folder}: {error.strerror}.") from error
             continue
         if depth and {"config.json", "model.safetensors"} <= {name for name, _, _ in items}:
             continue
         for name, path, is_folder in items:
-            if name.startswith((".", "~$", "__MACOSX")):
+            if name.startswith(_NOT_DATA):
                 continue
             if not is_folder:
                 files.append(path)

@@ -10,7 +10,6 @@ from ...errors import DataError
 from .downloads import download_image
 from .folders import absolute, list_files
 from .options import DataOptions
-from .records import Source
 from .values import fold, is_image_name, is_url, plain_path, split_of_folders
 
 # Around a lone annotation file there may be a whole home folder.
@@ -52,7 +51,8 @@ class ImageLocator:
     def relative(self, path: str) -> str:
         return plain_path(path.removeprefix(_prefix(self.image_root)))
 
-    def locate(self, written: str, source: Source) -> str:
+    def locate(self, written: str, base: Path, split: str | None) -> str:
+        """The file that `written` means in an annotation of `split` that lies in the folder `base`."""
         if is_url(written):
             if not self.options.allow_urls:
                 raise NoImageError("URL not fetched", f"{written[:200]} (--allow_urls downloads it)")
@@ -61,15 +61,18 @@ class ImageLocator:
             except DataError as error:
                 raise NoImageError("failed download", str(error)) from error
         name = posixpath.normpath(written.replace("\\", "/"))
-        bases = (self.image_root, source.folder) if self.options.image_dir else (source.folder, self.image_root)
-        paths = [os.path.normpath(os.path.join(base, name)) for base in dict.fromkeys(bases)]  # noqa: PTH118
+        bases = (self.image_root, base) if self.options.image_dir else (base, self.image_root if "/" in name else base)
+        paths = [os.path.normpath(os.path.join(start, name)) for start in dict.fromkeys(bases)]  # noqa: PTH118
         allowed = [path for path in paths if self.options.allow_outside_paths or path.startswith(self._roots)]
         # pathlib would take most of the time on a large data set.
         if path := next(filter(os.path.isfile, allowed), None):
             return path
         # An absolute path from another computer, for a folder that has moved here with its photos.
-        moved = bool(_ABSOLUTE.match(name)) and (bool(self.options.image_dir) or not os.path.lexists(name))
-        matches = self._search(fold(name), source, moved) if allowed or moved else []
+        # On Windows, asking whether //host/share exists would contact that host.
+        moved = bool(_ABSOLUTE.match(name)) and bool(
+            self.options.image_dir or name.startswith("//") or not os.path.lexists(name)
+        )
+        matches = self._search(fold(name), base, split, moved) if allowed or moved else []
         if len(matches) == 1:
             return matches[0]
         if matches:
@@ -79,7 +82,7 @@ class ImageLocator:
             raise NoImageError("path outside the data's folder", f"{written} (--allow_outside_paths permits it)")
         raise NoImageError("missing image", written)
 
-    def _search(self, name: str, source: Source, moved: bool) -> list[str]:
+    def _search(self, name: str, base: Path, split: str | None, moved: bool) -> list[str]:
         folder, _, file_name = name.rpartition("/")
         named = self._by_name.get(file_name, [])
         if not named:
@@ -88,13 +91,13 @@ class ImageLocator:
         if not matches and (moved or self.options.image_dir):
             matches = [path for path in named if name.endswith("/" + fold(self.relative(path)))]
         # A file that has photos beside or below it means those, not a namesake in another folder.
-        own = _prefix(source.folder)
+        own = _prefix(base)
         if own not in self._holds_images:
             self._holds_images[own] = any(path.startswith(own) for path in self._images)
         if self._holds_images[own] and not folder:
             matches = [path for path in matches if path.startswith(own)]
-        if len(matches) > 1 and source.split:
-            matches = [path for path in matches if split_of_folders(self.relative(path)) == source.split] or matches
+        if len(matches) > 1 and split:
+            matches = [path for path in matches if split_of_folders(self.relative(path)) == split] or matches
         return matches
 
 

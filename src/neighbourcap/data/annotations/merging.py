@@ -1,18 +1,15 @@
-"""Records become one entry per image, with clean captions and an id that no other image has."""
+"""Records become one entry per image, with clean captions."""
 
-import logging
 import posixpath
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import lru_cache
 
 from ...errors import DataError
 from ...storage import digest_bytes
 from .locating import ImageLocator, NoImageError
 from .records import Entry, Problems, Record, Source
-from .values import SPLITS, as_text, plain_path, split_in_name
-
-logger = logging.getLogger(__name__)
+from .values import SPLITS, as_text, plain_path, split_in_name, storable
 
 MAX_CAPTION_CHARACTERS = 10_000
 _split_in_name = lru_cache(maxsize=64)(split_in_name)
@@ -35,6 +32,10 @@ def merge_records(sources: Iterable[Source], locator: ImageLocator, problems: Pr
                 if entry.source != source.name and entry.needs_captions and record.captions is not None and not digest:
                     raise _overlap(entry, source.name)
             _add_record(entry, record, problems)
+    by_id = {entry.image_id: entry for entry in entries.values()}
+    for entry in entries.values():  # such as predictions, which name by id alone the images of another file
+        if entry.fault and not entry.image_id and by_id.get(entry.file_name, entry).source != entry.source:
+            raise _overlap(entry, by_id[entry.file_name].source)
     return _in_one_split([entry for entry in entries.values() if entry.captions or not entry.needs_captions], problems)
 
 
@@ -67,7 +68,10 @@ def _new_entry(record: Record, source: Source, split: str | None, digest: str | 
     entry.content = record.content
     if record.content is None:
         try:
-            entry.path = locator.locate(record.image, source)
+            path = locator.locate(record.image, source.folder, _split_in_name(record.split or "") or source.split)
+            if storable(path) != path:
+                raise NoImageError("unreadable file name", f"{path} isn't valid Unicode. Rename it")
+            entry.path = path
             entry.name = locator.relative(entry.path)
         except NoImageError as error:
             entry.fault = error.args
@@ -77,14 +81,14 @@ def _new_entry(record: Record, source: Source, split: str | None, digest: str | 
 
 
 def _add_record(entry: Entry, record: Record, problems: Problems) -> None:
-    if record.group and entry.group and record.group != entry.group:
+    if record.group and entry.group and storable(record.group) != entry.group:
         problems.add(record.place, "image in two groups", f"{entry.name} stays in {entry.group!r}")
-    entry.group = entry.group or record.group
+    entry.group = entry.group or storable(record.group or "")
     if record.captions is None:
         return
     for value in record.captions or [""]:
         text = as_text(value)
-        if isinstance(value, dict | list | bytes) or not _is_text(text):
+        if isinstance(value, dict | list | bytes) or "\0" in text or storable(text) != text:
             problems.add(record.place, "unreadable caption", f"that of {entry.name} isn't text")
         elif len(text) > MAX_CAPTION_CHARACTERS:
             problems.add(record.place, "caption too long", f"{len(text)} characters, limit {MAX_CAPTION_CHARACTERS}")
@@ -92,11 +96,6 @@ def _add_record(entry: Entry, record: Record, problems: Problems) -> None:
             entry.captions.append(unicodedata.normalize("NFC", text))
         else:
             problems.add(record.place, "empty caption", entry.name)
-
-
-def _is_text(text: str) -> bool:
-    """JSON can spell half of a surrogate pair, which no encoding can store."""
-    return "\0" not in text and (text.isascii() or text.encode(errors="ignore").decode() == text)
 
 
 def _in_one_split(entries: list[Entry], problems: Problems) -> list[Entry]:
@@ -114,24 +113,3 @@ def _in_one_split(entries: list[Entry], problems: Problems) -> list[Entry]:
         else:
             raise _overlap(first, entry.source)
     return [entry for entry in entries if kept[_identity(entry)] is entry]
-
-
-def assign_ids(entries: list[Entry]) -> None:
-    """Use the shortest kind of id that tells all images apart."""
-    kinds: list[Callable[[Entry], str]] = [
-        lambda entry: entry.image_id or entry.file_name,
-        lambda entry: entry.file_name,
-        lambda entry: entry.name,
-        lambda entry: f"{entry.name}#{entry.digest or entry.image_id or digest_bytes(ascii(entry.path).encode())}",
-    ]
-    for kind in kinds:
-        # A file's name needn't be valid Unicode.
-        ids = [kind(entry).encode(errors="backslashreplace").decode() for entry in entries]
-        if len(set(ids)) == len(ids):
-            break
-    else:
-        raise DataError(f"{entries[0].source}: some rows share an image and its name but differ in their image id.")
-    if kind is not kinds[0] and any(entry.image_id for entry in entries):
-        logger.warning("Different images share an id, so file names serve as ids.")
-    for entry, image_id in zip(entries, ids, strict=True):
-        entry.image_id = image_id

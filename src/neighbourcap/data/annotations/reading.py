@@ -16,9 +16,11 @@ from . import arrow_tables, discovery, hub
 from .features import join_features
 from .folders import absolute, list_files
 from .locating import ImageLocator
-from .merging import assign_ids, merge_records
+from .merging import merge_records
+from .naming import assign_ids
 from .options import DataOptions
 from .records import Entry, Problems, Source
+from .split_lists import read_split_lists
 from .splitting import apply_source_splits, complete_splits
 from .values import SPLITS
 
@@ -31,13 +33,15 @@ def read_splits(
     """Read `data`. Unless it `needs_images`, annotations that come with no image at all are read as they are."""
     sources, locator, files = _open(data, options, problems)
     entries = merge_records(sources, locator, problems)
-    assign_ids(entries)
+    if options.group_column and entries and not any(entry.group for entry in entries):
+        raise DataError(f"No image has a value for --group_column {options.group_column!r}.")
     if options.features and entries:
         join_features(entries, options.features)
     if needs_images or options.features or any(entry.fault is None for entry in entries):
         entries = _without_faults(entries, locator, problems)
+    assign_ids(entries)
     if not options.resplit:
-        entries = apply_source_splits(entries, discovery.read_split_lists(files, options, problems), problems)
+        entries = apply_source_splits(entries, read_split_lists(files, options, problems), problems)
     # Before any image is opened, so that the split doesn't depend on how closely they are checked.
     complete_splits([entry for entry in entries if entry.captions], options.split_seed, problems)
     if check is not None:

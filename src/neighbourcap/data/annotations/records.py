@@ -2,12 +2,13 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ...errors import DataError
+from .values import storable
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ class Source:
     """The records of one file or table."""
 
     name: str
-    records: Any
+    records: Iterable[Record]
     folder: Path  # where its relative paths start
     split: str | None = None
 
@@ -82,8 +83,8 @@ class Problems:
         self.messages: list[str] = []
         self.counts: Counter[str] = Counter()
 
-    def add(self, place: str, kind: str, detail: str = "") -> None:
-        message = f"{place}: {kind}: {detail}" if detail else f"{place}: {kind}"
+    def add(self, place: str, kind: str, detail: str) -> None:
+        message = storable(f"{place}: {kind}: {detail}")
         if self.strict:
             raise DataError(f"{message} (refused because of --strict)")
         self.messages.append(message)

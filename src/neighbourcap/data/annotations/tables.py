@@ -24,11 +24,11 @@ def find_header(rows: Sequence[Sequence[object]], options: DataOptions) -> tuple
         if position == first_data:
             break
         names = [plain_name(cell) for cell in rows[position]]
-        certainty = any(IMAGE_NAME.fullmatch(name) or name in asked for name in names)
+        certainty = int(any(IMAGE_NAME.fullmatch(name) or name in asked for name in names))
         certainty += any(CAPTION_NAME.fullmatch(name) for name in names)
         # Above rows of file names, a tie goes to the lower row: the upper one is a title.
         if best is None or certainty > best[1] or (certainty == best[1] and first_data is not None):
-            best = (position, int(certainty))
+            best = (position, certainty)
     if first_data is None:
         return best if best and best[1] else None
     return best or (-1, 0)

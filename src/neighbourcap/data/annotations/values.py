@@ -22,10 +22,15 @@ _URL = re.compile(r"[a-z][a-z0-9+.-]+://|data:", re.IGNORECASE)
 def as_text(value: object) -> str:
     """A cell as text. Spreadsheets and data frames turn 7 into 7.0, and nothing into NaN."""
     if isinstance(value, str):
-        return value.strip()
+        return value.strip().rstrip("\0")  # fixed-width exports pad with NUL
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def storable(text: str) -> str:
+    """JSON and file names can hold half of a surrogate pair, which no encoding can store."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def fold(text: str) -> str:
@@ -52,6 +57,7 @@ def is_url(name: str) -> bool:
 
 def split_in_name(name: str) -> str | None:
     """The split that a name such as `captions_val2014` or `Flickr_8k.devImages` speaks of."""
+    name = unicodedata.normalize("NFKC", name)
     words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
     splits = {SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS}
     if splits == {"test", "validation"} and "dev" in words:  # COCO's test-dev

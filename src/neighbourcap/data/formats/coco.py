@@ -20,7 +20,7 @@ def read_coco(file: AnnotationFile) -> Iterator[Record] | None:
     if _any_has(annotations, "image_id", "caption"):
         return _captioned(file, document)
     if not annotations and _any_has(images, "id", "file_name") and split_in_name(file.path.stem) == "test":
-        if any("caption" in image or "captions" in image for image in images[:1] if isinstance(image, dict)):
+        if _any_has(images, "caption") or _any_has(images, "captions"):  # a plain table
             return None
         return (_record(file, place, image, None) for place, image in _images(file, document).values())
     return None

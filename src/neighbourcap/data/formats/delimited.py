@@ -22,7 +22,7 @@ _FEATURES_ROW = re.compile(r"^[^\t\n]+(\t\d+){3}\t[^\t\n]{16,}\t[\w+/=']{64}", r
 
 @register_format("delimited", suffixes=[".csv", ".tsv", ".txt", ".tab", ".psv"], generic=True)
 def read_delimited(file: AnnotationFile) -> Iterator[Record] | None:
-    if "\0" in file.head[:100] or _FEATURES_ROW.search(file.head) or file.head.lstrip().startswith(('{"', "[{")):
+    if _FEATURES_ROW.search(file.head) or file.head.lstrip().startswith(('{"', "[{")):
         return None
     delimiter = max(DELIMITERS, key=lambda delimiter: _fit(file, delimiter))
     if not _fit(file, delimiter)[0]:

@@ -8,6 +8,8 @@ from ..annotations.records import Record
 from .base import register_format
 
 _LINE = re.compile(r"([^\t]{1,1000}?\.[\w.]{3,8})#\d+(?:\s(.*))?")
+# The format has no quoting, but a spreadsheet adds it to a caption with a quote or a tab.
+_QUOTED = re.compile(r'"(?:[^"]|"")*"')
 
 
 @register_format("flickr", suffixes=[".txt", ".token", ".tsv"])
@@ -21,7 +23,11 @@ def read_flickr(file: AnnotationFile) -> Iterator[Record] | None:
 def _records(file: AnnotationFile) -> Iterator[Record]:
     for number, line in enumerate(file.text.split("\n"), 1):
         place = f"{file.name}, line {number}"
-        if match := _LINE.fullmatch(line.strip()):
-            yield Record(match[1], [match[2]], place)
+        match = _LINE.fullmatch(line.strip())
+        caption = (match[2] or "").strip() if match else ""
+        if match and _QUOTED.fullmatch(caption) and ('""' in caption or "\t" in caption):
+            yield Record(match[1], [caption[1:-1].replace('""', '"')], place)
+        elif match and "\t" not in caption:
+            yield Record(match[1], [caption], place)
         elif line.strip():
-            file.problems.add(place, "unreadable row", "expected NAME#NUMBER, a tab and the caption")
+            file.problems.add(place, "unreadable row", "expected NAME#NUMBER, one tab and the caption")

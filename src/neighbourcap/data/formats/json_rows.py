@@ -20,6 +20,8 @@ def read_json_rows(file: AnnotationFile) -> Iterable[Record] | None:
     document = file.json
     if document is None:
         return _read_lines(file)
+    if not isinstance(document, dict | list):
+        return None
     if isinstance(document, list):
         return _read_list(file, document, "")
     if any(map(is_image_name, document)):

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from huggingface_hub import cached_assets_path
 
-from ...errors import DataError
+from ...errors import DataError, StorageError
 from ...storage import atomic_path, digest_json
 from ..annotations.arrow_tables import read_arrow
 from ..annotations.files import AnnotationFile
@@ -23,7 +23,10 @@ def read_parquet(file: AnnotationFile) -> Iterator[Record] | None:
     try:
         with pq.ParquetFile(file.path) as parquet:
             table = parquet.read() if file.path.stat().st_size <= MAX_BYTES_IN_MEMORY else _mapped(file, parquet)
-    except pa.ArrowException as error:
+        table.validate(full=True)
+    except StorageError:
+        raise
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise DataError(f"{file.name} is damaged or isn't a Parquet file: {error}") from error
     return read_arrow(file, table)
 
