@@ -81,14 +81,15 @@ def _new_entry(record: Record, source: Source, split: str | None, digest: str | 
 
 
 def _add_record(entry: Entry, record: Record, problems: Problems) -> None:
-    if record.group and entry.group and storable(record.group) != entry.group:
-        problems.add(record.place, "image in two groups", f"{entry.name} stays in {entry.group!r}")
-    entry.group = entry.group or storable(record.group or "")
+    if record.group:
+        entry.group = entry.group or storable(record.group)
+        if entry.group != storable(record.group):
+            problems.add(record.place, "image in two groups", f"{entry.name} stays in {entry.group!r}")
     if record.captions is None:
         return
     for value in record.captions or [""]:
         text = as_text(value)
-        if isinstance(value, dict | list | bytes) or "\0" in text or storable(text) != text:
+        if isinstance(value, (dict, list, bytes)) or "\0" in text or storable(text) != text:
             problems.add(record.place, "unreadable caption", f"that of {entry.name} isn't text")
         elif len(text) > MAX_CAPTION_CHARACTERS:
             problems.add(record.place, "caption too long", f"{len(text)} characters, limit {MAX_CAPTION_CHARACTERS}")

@@ -1,7 +1,9 @@
 """The whole way from what the user names to checked images in their splits."""
 
+import gc
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -31,8 +33,9 @@ def read_splits(
     data: Any, options: DataOptions, problems: Problems, *, check: Callable[[Entry], None] | None, needs_images: bool
 ) -> Splits:
     """Read `data`. Unless it `needs_images`, annotations that come with no image at all are read as they are."""
-    sources, locator, files = _open(data, options, problems)
-    entries = merge_records(sources, locator, problems)
+    with _no_garbage_collection():
+        sources, locator, files = _open(data, options, problems)
+        entries = merge_records(sources, locator, problems)
     if options.group_column and entries and not any(entry.group for entry in entries):
         raise DataError(f"No image has a value for --group_column {options.group_column!r}.")
     if options.features and entries:
@@ -65,6 +68,18 @@ def check_fully(entry: Entry) -> None:
         read_image(entry.path or bytes(entry.content))
     else:
         read_regions(entry.features)
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """A large file is millions of objects without cycles, which the collector would scan again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _open(data: Any, options: DataOptions, problems: Problems) -> tuple[Iterable[Source], ImageLocator, list[str]]:

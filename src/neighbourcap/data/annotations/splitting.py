@@ -94,7 +94,7 @@ def _units(entries: list[Entry]) -> list[list[Entry]]:
 
 def _digests(entries: list[Entry]) -> list[str | None]:
     """Only a file that shares its size with another can be a copy, so the others aren't read."""
-    sizes = [Path(entry.path).stat().st_size if entry.path else None for entry in entries]
+    sizes = [entry.path and os.path.getsize(entry.path) for entry in entries]  # noqa: PTH202 (pathlib is slower)
     counts = Counter(sizes)
     return [
         digest_bytes(Path(entry.path).read_bytes())

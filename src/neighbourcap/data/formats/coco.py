@@ -43,17 +43,20 @@ def _images(file: AnnotationFile, document: dict[str, Any]) -> dict[str, tuple[s
 
 def _captioned(file: AnnotationFile, document: dict[str, Any]) -> Iterator[Record]:
     images = _images(file, document)
-    uncaptioned = dict(images)
+    records: dict[str, Record] = {}
     for place, annotation in list_of_objects(file, document, "annotations"):
-        image_id = as_text(annotation.get("image_id"))
+        image_id, caption = as_text(annotation.get("image_id")), annotation.get("caption")
         if images and image_id not in images:
             file.problems.add(place, "missing image", f"no image has the id {image_id!r}")
             continue
-        uncaptioned.pop(image_id, None)
-        image = images[image_id][1] if images else {**annotation, "id": image_id}
-        yield _record(file, place, image, caption_values(annotation.get("caption")))
-    for place, image in uncaptioned.values():
-        file.problems.add(place, "image without caption", as_text(image.get("file_name") or image["id"]))
+        if (first := records.get(image_id)) is None:
+            image = images[image_id][1] if images else {**annotation, "id": image_id}
+            first = records[image_id] = _record(file, place, image, None)
+        captions = [caption] if isinstance(caption, str) else caption_values(caption)
+        yield Record(first.image, captions, place, image_id, first.split, first.group)
+    for image_id, (place, image) in images.items():
+        if image_id not in records:
+            file.problems.add(place, "image without caption", as_text(image.get("file_name") or image_id))
 
 
 def _record(file: AnnotationFile, place: str, image: dict[str, Any], captions: list[object] | None) -> Record:
