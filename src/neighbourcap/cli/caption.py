@@ -1,0 +1,60 @@
+"""`neighbourcap caption`: a caption for each photo or set of regions."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ._model_options import add_model_arguments, load_pipeline
+
+logger = logging.getLogger(__name__)
+
+SOME_SKIPPED = 1
+_KEEP_ON_ONE_LINE = str.maketrans({"\t": r"\t", "\n": r"\n", "\r": r"\r"})
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="photos, region files, or folders of them")
+    parser.add_argument(
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help="also write to a .jsonl, .csv or COCO results .json file; the same command continues a stopped job",
+    )
+    parser.add_argument("--strict", action="store_true", help="stop at an input that can't be read, not skip it")
+    add_model_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from ..inference.captioning.inputs import check_paths
+    from ..inference.captioning.job import caption_files
+    from ..inference.captioning.output import check_output
+
+    # Before the model, which takes a while to load.
+    check_paths(args.paths)
+    if args.output:
+        check_output(args.output)
+    counts = caption_files(
+        load_pipeline(args),
+        args.paths,
+        output=args.output,
+        batch_size=args.batch_size,
+        strict=args.strict,
+        on_rows=_print_rows,
+    )
+    if args.output or counts.skipped:
+        earlier = f", {counts.already_done} already in {args.output}" if counts.already_done else ""
+        logger.info("%d captioned%s, %d skipped.", counts.captioned, earlier, counts.skipped)
+    return SOME_SKIPPED if counts.skipped else 0
+
+
+def _print_rows(rows: Sequence[Mapping[str, Any]]) -> None:
+    from tqdm import tqdm
+
+    cells = ((row["path"], row["caption"]) for row in rows)
+    text = "\n".join("\t".join(cell.translate(_KEEP_ON_ONE_LINE) for cell in row) for row in cells)
+    encoding = sys.stdout.encoding or "utf-8"
+    tqdm.write(text.encode(encoding, "backslashreplace").decode(encoding), file=sys.stdout)
+    sys.stdout.flush()
