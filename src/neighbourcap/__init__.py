@@ -1,0 +1,92 @@
+"""Image captioning with a memory of similar photos. Importing it registers its models with the Auto classes.
+
+The names in `__all__` are the public interface; the modules below are private.
+"""
+
+from importlib import import_module
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+from .errors import NeighbourcapError
+from .memory.memory import NeighbourMemory
+from .models import auto as _registers_models  # noqa: F401
+from .models.aia.configuration_aia import AiAConfig
+from .models.aia.modeling_aia import AiAForImageCaptioning
+from .models.aia.refiner import AiARefiner
+from .models.attribute.configuration_attribute import AttributeDrivenConfig
+from .models.attribute.modeling_attribute import AttributeDrivenForImageCaptioning
+from .models.decoders.base import Decoder, register_decoder
+from .models.ensemble import CaptionEnsemble, CaptionEnsembleConfig
+from .models.processing import CaptionProcessor
+from .models.refiners import register_refiner
+from .vision.families import BackboneFamily, register_backbone
+
+if TYPE_CHECKING:
+    from .data.formats import register_format
+    from .data.loading import load_captions
+    from .data.neighbours import attach_neighbours
+    from .inference.evaluation import evaluate_model
+    from .inference.pipeline import CaptionPipeline, pipeline
+    from .metrics.caption_metric import CaptionMetric
+    from .metrics.comparison import compare_captions
+    from .metrics.scores import score_captions
+    from .training.arguments import CaptionTrainingArguments
+    from .training.recipes import load_recipe
+    from .training.trainer import CaptionTrainer
+
+__version__ = version("neighbourcap")
+__all__ = [
+    "AiAConfig",
+    "AiAForImageCaptioning",
+    "AiARefiner",
+    "AttributeDrivenConfig",
+    "AttributeDrivenForImageCaptioning",
+    "BackboneFamily",
+    "CaptionEnsemble",
+    "CaptionEnsembleConfig",
+    "CaptionMetric",
+    "CaptionPipeline",
+    "CaptionProcessor",
+    "CaptionTrainer",
+    "CaptionTrainingArguments",
+    "Decoder",
+    "NeighbourMemory",
+    "NeighbourcapError",
+    "attach_neighbours",
+    "compare_captions",
+    "evaluate_model",
+    "load_captions",
+    "load_recipe",
+    "pipeline",
+    "register_backbone",
+    "register_decoder",
+    "register_format",
+    "register_refiner",
+    "score_captions",
+]
+
+# Imported on first use, so that loading a model doesn't wait for `datasets` and `evaluate`.
+_LAZY = {
+    "CaptionMetric": "metrics.caption_metric",
+    "CaptionPipeline": "inference.pipeline",
+    "CaptionTrainer": "training.trainer",
+    "CaptionTrainingArguments": "training.arguments",
+    "attach_neighbours": "data.neighbours",
+    "compare_captions": "metrics.comparison",
+    "evaluate_model": "inference.evaluation",
+    "load_captions": "data.loading",
+    "load_recipe": "training.recipes",
+    "pipeline": "inference.pipeline",
+    "register_format": "data.formats",
+    "score_captions": "metrics.scores",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_LAZY[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})

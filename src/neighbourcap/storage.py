@@ -1,5 +1,6 @@
 """Atomic writes, content digests and format versions."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -31,6 +32,11 @@ def check_format(kind: str, version: object, where: object) -> None:
 
 def digest_bytes(content: bytes) -> str:
     return xxhash.xxh3_128_hexdigest(content)
+
+
+def digest_file(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
 
 
 def digest_json(value: Any) -> str:

@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from ..errors import NeighbourcapError
+from ..errors import NeighbourcapError, unknown_choice
 
 COMMANDS = {
     "caption": "caption photos",
@@ -31,6 +31,9 @@ def _parse(argv: list[str]) -> argparse.Namespace:
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     args, unknown = parser.parse_known_args([_with_underscores(word) for word in argv])
+    if flags := [word.partition("=")[0] for word in unknown if word.startswith("--")]:
+        known = [flag for action in commands.choices[args.command]._actions for flag in action.option_strings]
+        raise unknown_choice("flag", flags[0], known)
     if unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     return args
@@ -44,12 +47,12 @@ def _with_underscores(word: str) -> str:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = _parse(list(sys.argv[1:] if argv is None else argv))
     logger = logging.getLogger("neighbourcap")
     handler = logging.StreamHandler(sys.stderr)
     logger.addHandler(handler)
     logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
     try:
+        args = _parse(list(sys.argv[1:] if argv is None else argv))
         return args.run(args)
     except BrokenPipeError:
         # The reader (`| head`) has left; without this, Python complains again when it flushes at exit.

@@ -1,0 +1,3 @@
+"""Importing a decoder's module registers it."""
+
+from . import aoa, fc, updown  # noqa: F401

@@ -1,0 +1,60 @@
+"""The flags that choose a model and its decoding, which `caption` and `evaluate` share."""
+
+import argparse
+from typing import Any
+
+import torch
+
+from ..errors import SettingError
+from ..inference.pipeline import CaptionPipeline
+from ..memory.memory import NeighbourMemory
+from ..models.captioner import Captioner
+from ..models.ensemble import load_captioner
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} isn't a whole number of at least 1.")
+    return int(text)
+
+
+def _words(text: str) -> list[str]:
+    return [word.strip() for word in text.split(",") if word.strip()]
+
+
+def _device(text: str) -> torch.device:
+    try:
+        return torch.empty(0, device=text).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise argparse.ArgumentTypeError(f"{text!r} can't be used: {str(error).splitlines()[0]}") from error
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the model").add_argument
+    add("--model", action="append", metavar="M", help="a folder or a Hub id; repeat it for an ensemble")
+    add("--revision", help="the model's branch, tag or commit on the Hub")
+    add("--memory", metavar="DIR", help="use this memory in place of the model's")
+    add("--num_beams", type=_positive, metavar="N", help="default: the model's, 3")
+    add("--length_penalty", type=float, metavar="X", help="larger values favour longer captions among the beams")
+    add("--attributes", type=_words, metavar="A,B", help="steer an attribute-driven model towards these words")
+    add("--banned_attributes", type=_words, metavar="A,B", help="attributes that it may not predict")
+    add("--batch_size", type=_positive, default=16, metavar="N")
+    add("--device", type=_device, help="default: a GPU if there is one")
+
+
+def load_model(args: argparse.Namespace) -> Captioner:
+    if not args.model:
+        raise SettingError("Name a model with --model: a folder that `neighbourcap train` wrote, or a Hub id.")
+    model: Any = load_captioner(args.model, revision=args.revision)
+    if args.memory:
+        model.memory = NeighbourMemory.load(args.memory)
+    return model
+
+
+def generation_options(args: argparse.Namespace) -> dict[str, Any]:
+    names = ("num_beams", "length_penalty", "attributes", "banned_attributes")
+    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+
+
+def load_pipeline(args: argparse.Namespace) -> CaptionPipeline:
+    return CaptionPipeline(load_model(args), device=args.device, batch_size=args.batch_size, **generation_options(args))

@@ -1,0 +1,43 @@
+"""`neighbourcap train`: any setting of a recipe is a flag."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any, get_args
+
+from ..training.recipes import all_setting_types, recipe_names
+from ._data_options import add_data_arguments, data_options
+
+_THEN = "then."
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help="a folder, an annotation file or a Hub data set id")
+    parser.add_argument("--output_dir", metavar="DIR", help="where the model goes")
+    parser.add_argument("--recipe", default="default", help=f"a YAML file, or one of: {', '.join(recipe_names())}")
+    parser.add_argument("--then", metavar="RECIPE", help="a second stage, such as scst; --then.KEY VALUE sets its settings")
+    add_data_arguments(parser)
+    kinds = {name: kind for name, kind in all_setting_types().items() if name not in ("output_dir", "strict")}
+    parser.epilog = f"Any setting is a flag, --KEY VALUE (see docs/training.md and docs/models.md): {', '.join(kinds)}."
+    for name in (prefix + name for name in kinds for prefix in ("", _THEN)):
+        is_switch = bool in (kind := kinds[name.removeprefix(_THEN)], *get_args(kind))
+        switch: dict[str, Any] = {"nargs": "?", "const": "true"} if is_switch else {}
+        parser.add_argument(f"--{name}", dest=f"set:{name}", default=argparse.SUPPRESS, help=argparse.SUPPRESS, **switch)
+
+
+def run(args: argparse.Namespace) -> int:
+    from ..data.loading import load_captions
+    from ..data.processes import Processes
+    from ..training.stages import plan_stages, run_stages
+
+    given = {name.removeprefix("set:"): value for name, value in vars(args).items() if name.startswith("set:")}
+    given |= {name: getattr(args, name) for name in ("output_dir", "strict") if getattr(args, name)}
+    flags = {name: value for name, value in given.items() if not name.startswith(_THEN)}
+    then_flags = {name.removeprefix(_THEN): value for name, value in given.items() if name.startswith(_THEN)}
+    stages = plan_stages(args.recipe, flags, args.then, then_flags)
+    processes = Processes.launched()
+    data = load_captions(args.data, **data_options(args))
+    scores = run_stages(stages, data, Path(args.data).resolve().stem if Path(args.data).exists() else args.data)
+    if processes.is_main:
+        print(json.dumps(scores, indent=2))
+    return 0

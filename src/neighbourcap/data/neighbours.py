@@ -1,0 +1,90 @@
+"""Between data sets and a memory: putting images into it, and finding each image's neighbours there."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from datasets import Dataset, DatasetDict, Features, List, Value, concatenate_datasets
+from tqdm.auto import tqdm
+
+from ..errors import DataError, SettingError
+from ..memory.memory import NO_NEIGHBOUR, NeighbourMemory
+from ..storage import unique_name
+from .extraction import CachedSplit, cache_features
+from .feature_cache import CacheDir
+
+_SEARCH_BATCH = 256
+_COLUMNS = {
+    "neighbour_ids": List(Value("string")),
+    "neighbour_distances": List(Value("float32")),
+    "neighbour_captions": List(List(Value("string"))),
+}
+
+
+def remember(memory: NeighbourMemory, split: CachedSplit, folder: Path) -> NeighbourMemory:
+    """`memory` and the images of `split` that it doesn't hold yet with these captions."""
+    held = {(entry.digest, hash(tuple(entry.captions))) for entry in memory}
+    taken = set(memory.image_ids)
+    new = {}
+    for row, (identity, captions) in enumerate(zip(split.identities(), split.table["captions"], strict=True)):
+        if (identity.digest, hash(tuple(captions))) not in held:
+            image_id, copy = str(identity.image_id), 1
+            while image_id in taken:  # cameras reuse file names, and the earlier entry stays
+                image_id = f"{identity.image_id}#{(copy := copy + 1)}"
+            taken.add(image_id)
+            new[row] = identity._replace(image_id=image_id)
+    entries = (memory.entry_of(split.regions(row), split.table[row]["captions"], own) for row, own in new.items())
+    return memory.extended(entries, len(new), folder)
+
+
+def find_neighbours(split: CachedSplit, memory: NeighbourMemory, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of the memory and distances, each (images, count). No image finds itself, a copy or its group."""
+    rows = np.full((len(split), count), NO_NEIGHBOUR, np.int64)
+    distances = np.full((len(split), count), np.inf, np.float32)
+    identities = split.identities()
+    for start in tqdm(range(0, len(split), _SEARCH_BATCH), "Finding neighbours", unit="batch", delay=3):
+        part = slice(start, start + _SEARCH_BATCH)
+        keys = np.stack([memory.key_of(split.regions(row)) for row in range(len(split))[part]])
+        rows[part], distances[part] = memory.search(keys, count, identities[part])
+    return rows, distances
+
+
+def attach_neighbours(data: Any, memory: NeighbourMemory, num_neighbours: int = 9, cache_dir: CacheDir = None) -> Any:
+    """Add `neighbour_ids`, `neighbour_distances` and `neighbour_captions` to a Dataset or DatasetDict.
+
+    They are plain columns, nearest first, and shorter where the memory has too few other images.
+    """
+    if not isinstance(memory, NeighbourMemory):
+        raise SettingError(f"`memory` must be a NeighbourMemory, such as a trained model's, not {memory!r}.")
+    if num_neighbours < 0:
+        raise SettingError(f"num_neighbours must be at least 0, not {num_neighbours}.")
+    if isinstance(data, DatasetDict):
+        return DatasetDict({name: attach_neighbours(data[name], memory, num_neighbours, cache_dir) for name in data})
+    if not isinstance(data, Dataset):
+        raise DataError(f"attach_neighbours takes what load_captions returns, not a {type(data).__name__}.")
+    split = cache_features(data, memory.extractor, cache_dir)
+    rows, distances = find_neighbours(split, memory, num_neighbours)
+    data = data.remove_columns([name for name in _COLUMNS if name in data.column_names])
+    if len(split) < len(data):
+        data = data.select(split.kept_rows)
+
+    def columns(positions: list[int]) -> dict[str, list[Any]]:
+        found = [[memory[row] for row in image if row != NO_NEIGHBOUR] for image in rows[positions].tolist()]
+        return {
+            "neighbour_ids": [[entry.image_id for entry in entries] for entries in found],
+            "neighbour_distances": [gaps[np.isfinite(gaps)].tolist() for gaps in distances[positions]],
+            "neighbour_captions": [[entry.captions for entry in entries] for entries in found],
+        }
+
+    # Mapped over the ids alone, so that no photo is decoded. The fingerprint spares hashing the memory.
+    added = data.with_format(None).select_columns(["image_id"]).map(
+        lambda _, positions: columns(positions),
+        with_indices=True,
+        batched=True,
+        remove_columns=["image_id"],
+        features=Features(_COLUMNS),
+        keep_in_memory=True,
+        new_fingerprint=unique_name(),
+        desc="Attaching neighbours",
+    )
+    return concatenate_datasets([data, added], axis=1)

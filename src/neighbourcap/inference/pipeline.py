@@ -1,0 +1,129 @@
+"""The "image-to-text" pipeline."""
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import datasets
+import torch
+from transformers import Pipeline
+
+from ..errors import DataError, SettingError
+from ..models.captioner import STEERING_ARGUMENTS, PreparedImage
+from ..models.ensemble import load_captioner
+from ..storage import digest_bytes, digest_json
+from ..vision.region_files import read_regions
+
+_DEFAULT_BATCH_SIZE = 8
+Captions = list[dict[str, Any]]
+
+
+class CaptionPipeline(Pipeline):
+    """Gives each image a list of `{"generated_text": ...}`.
+
+    It takes one image (a path, bytes, a PIL image, a float array of regions) or a list of them, and streams a data
+    set or an iterator. Other keywords go to `generate`; `text` is how the caption must begin.
+    """
+
+    _load_processor = _load_image_processor = _load_feature_extractor = _load_tokenizer = False
+    _pipeline_calls_generate = False  # the options are kept here, so that a call can override each
+
+    def __init__(self, model: Any, task: str = "image-to-text", **kwargs: Any) -> None:
+        if kwargs.get("processor") is None:
+            kwargs["processor"] = model.get_processor()
+        super().__init__(model, task=task, **kwargs)
+
+    def _sanitize_parameters(
+        self, generate_kwargs: dict[str, Any] | None = None, **kwargs: Any
+    ) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+        return {}, {**(generate_kwargs or {}), **kwargs}, {}
+
+    def __call__(self, inputs: Any, batch_size: int | None = None, num_workers: int | None = None, **kwargs: Any) -> Any:
+        options = {**self._forward_params, **self._sanitize_parameters(**kwargs)[1]}
+        size = next(size for size in (batch_size, self._batch_size, _DEFAULT_BATCH_SIZE) if size is not None)
+        if size < 1:
+            raise SettingError(f"batch_size must be at least 1, not {size}.")
+        if isinstance(inputs, list | tuple):
+            return list(self._stream(inputs, size, options))
+        if isinstance(inputs, datasets.DatasetDict):
+            raise DataError(f"Choose one split of the data set: {', '.join(map(str, inputs))}.")
+        streams = (Iterator, datasets.Dataset, datasets.IterableDataset, datasets.Column, torch.utils.data.Dataset)
+        if isinstance(inputs, streams) and not hasattr(inputs, "read"):
+            return self._stream(inputs, size, options)  # type: ignore[arg-type]
+        return next(self._stream([inputs], 1, options))
+
+    def _stream(self, inputs: Iterable[Any], batch_size: int, options: dict[str, Any]) -> Iterator[Captions]:
+        prepared = map(self.preprocess, inputs)
+        while batch := list(itertools.islice(prepared, batch_size)):
+            with torch.no_grad():
+                outputs = self._forward(batch, **options)
+            yield from self.postprocess(outputs)
+
+    def preprocess(self, image: Any) -> PreparedImage:
+        if isinstance(image, dict) and not image.keys() <= {"bytes", "path"}:  # a data set's row
+            if not image.keys() & {"image", "features"}:
+                raise DataError(f"A row needs an 'image' column, and this one has: {', '.join(image)}.")
+            image = read_regions(image["features"]) if "features" in image else image["image"]
+        elif isinstance(image, str | os.PathLike) and os.fspath(image).lower().endswith((".npy", ".npz")):
+            image = read_regions(os.fspath(image))
+        return self.model.prepare_image(image.read() if hasattr(image, "read") else image)
+
+    prepare = preprocess
+
+    def _forward(
+        self, images: Sequence[PreparedImage], text: str | None = None, return_attributes: bool = False, **options: Any
+    ) -> dict[str, Any]:
+        steering = {key: options.pop(key) for key in STEERING_ARGUMENTS if key in options}
+        tagger = self.model.tagger_index
+        if return_attributes and tagger is None:
+            raise SettingError("return_attributes needs an attribute-driven model, and this one predicts none.")
+        if text is not None and not isinstance(text, str):
+            raise SettingError("`text` is one string, with which every caption of the call begins.")
+        encodings = self.model.encode_members(images, **steering)
+        prompts = self.model.caption_encoder.prompts([text or ""] * len(images))
+        ids = self.model.generate(encodings=encodings, **prompts, **options | {"return_dict_in_generate": False})
+        outputs = {"ids": ids.unflatten(0, (len(images), -1))}
+        if return_attributes:
+            outputs["attributes"] = self.model.members[tagger].describe_attributes(encodings[tagger])
+        return outputs
+
+    def postprocess(self, outputs: dict[str, Any]) -> list[Captions]:
+        extras = {key: values for key, values in outputs.items() if key != "ids"}
+        return [
+            [
+                {"generated_text": text, **{key: values[index] for key, values in extras.items()}}
+                for text in self.model.caption_encoder.texts(ids)
+            ]
+            for index, ids in enumerate(outputs["ids"])
+        ]
+
+    @property
+    def takes_photos(self) -> bool:
+        return self.model.members[0].extractor.spec.backbone is not None
+
+    def fingerprints(self) -> dict[str, str]:
+        """Digests of everything that decides a caption."""
+        members = self.model.members
+        weights = [digest_bytes(weight.float().cpu().numpy().tobytes()) for weight in self.model.state_dict().values()]
+        return {
+            "model": digest_json([weights, [member.extractor.spec.fingerprint for member in members]]),
+            "memory": digest_json([member.memory and member.memory.fingerprint for member in members]),
+            "settings": digest_json({"num_beams": self.model.generation_config.num_beams, **self._forward_params}),
+        }
+
+    def save_pretrained(self, save_directory: str | os.PathLike[str], **kwargs: Any) -> None:
+        self.model.save_pretrained(save_directory, **kwargs)
+
+    def push_to_hub(self, repo_id: str, **kwargs: Any) -> Any:
+        return self.model.push_to_hub(repo_id, **kwargs)
+
+
+_LOADING_OPTIONS = ("revision", "token", "cache_dir", "local_files_only", "subfolder", "dtype")
+
+
+def pipeline(model: Any, **kwargs: Any) -> CaptionPipeline:
+    """A pipeline for a folder, a Hub id, a loaded model, or a list of those as an ensemble. It runs no stored code."""
+    kwargs.pop("trust_remote_code", None)
+    loading = {key: kwargs.pop(key) for key in _LOADING_OPTIONS if key in kwargs}
+    return CaptionPipeline(load_captioner(model, **loading).eval(), **kwargs)

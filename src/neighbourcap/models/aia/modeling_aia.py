@@ -1,0 +1,14 @@
+from ..decoders.base import DECODERS
+from ..modeling_base import CaptionModel
+from .configuration_aia import AiAConfig
+
+
+class AiAForImageCaptioning(CaptionModel):
+    """*Neighbours Matter*: the AiA refiner before an FC, UpDown or AoA decoder."""
+
+    config: AiAConfig
+    config_class = AiAConfig
+
+    def __init__(self, config: AiAConfig) -> None:
+        super().__init__(config, DECODERS[config.decoder_type](config))
+        self.post_init()

@@ -1,0 +1,200 @@
+"""What anything that writes captions does alike: reading photos, and `generate`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from transformers import GenerationConfig, GenerationMixin, LogitsProcessor, LogitsProcessorList
+from transformers.utils import ModelOutput
+
+from ..errors import SettingError
+from ..text.caption_encoder import CaptionEncoder
+from ..text.tokenizers import BOS_ID, EOS_ID, PAD_ID
+from ..vision.families import BackboneOutput
+from ..vision.preprocessing import unpad_pixels
+from .processing import CaptionProcessor
+from .saving import StoredModel
+
+if TYPE_CHECKING:
+    from .modeling_base import CaptionModel
+
+_DEFAULT_MAX_TOKENS = 30
+IMAGE_ARGUMENTS = ("images", "pixel_values", "pixel_mask", "regions", "region_mask", "neighbours")
+STEERING_ARGUMENTS = ("attributes", "banned_attributes")
+
+
+@dataclass
+class PreparedImage:
+    """A photo's pixels for each preprocessing that the model uses, or its regions."""
+
+    pixels: dict[str, Tensor] | None = None
+    regions: Tensor | None = None
+
+
+@dataclass
+class DecoderCache:
+    """The recurrent state of each member, between the steps of `generate`."""
+
+    states: list[tuple[Tensor, ...]]
+    length: int
+    is_compileable = False
+
+    def get_seq_length(self) -> int:
+        return self.length
+
+    def reorder_cache(self, beam_idx: Tensor) -> None:
+        self.states = [tuple(part.index_select(0, beam_idx) for part in state) for state in self.states]
+
+
+@dataclass
+class CaptionOutput(ModelOutput):
+    loss: Tensor | None = None
+    logits: Tensor | None = None  # (rows, length, vocabulary); position t predicts token t + 1
+    cache: DecoderCache | None = None
+    attentions: tuple[Tensor, ...] | None = None  # one (rows, length, items), where the decoder attends
+    token_losses: Tensor | None = None  # (rows, length), zero where nothing is predicted
+    attribute_loss: Tensor | None = None  # included in `loss`
+
+
+class _NeverWrite(LogitsProcessor):
+    def __init__(self, token_ids: list[int]) -> None:
+        self.token_ids = token_ids
+
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
+        return scores.index_fill(1, torch.tensor(self.token_ids, device=scores.device), -torch.inf)
+
+
+class Captioner(StoredModel, GenerationMixin):
+    main_input_name = "input_ids"
+    input_modalities = ("image", "text")
+    _supports_sdpa = True
+
+    def __init__(self, config: Any) -> None:
+        super().__init__(config)
+        self.generation_config = GenerationConfig(
+            num_beams=3, min_length=2, pad_token_id=PAD_ID, bos_token_id=BOS_ID, eos_token_id=EOS_ID
+        )
+
+    @classmethod
+    def _supports_default_dynamic_cache(cls) -> bool:
+        return False
+
+    @property
+    def members(self) -> Sequence["CaptionModel"]:
+        """The single models that write the caption together."""
+        raise NotImplementedError
+
+    @property
+    def tagger_index(self) -> int | None:
+        """The first member that predicts attributes."""
+        return next((index for index, member in enumerate(self.members) if member.has_attributes), None)
+
+    @cached_property
+    def caption_encoder(self) -> CaptionEncoder:
+        if self.tokenizer is None:
+            raise SettingError("This model has no tokenizer yet. Train it with CaptionTrainer, or load a saved one.")
+        return CaptionEncoder(self.tokenizer)
+
+    @property
+    def unwritten_ids(self) -> list[int]:
+        unknown = getattr(self.tokenizer, "unk_token_id", None)
+        return [PAD_ID, BOS_ID] + ([] if unknown is None else [unknown])
+
+    @property
+    def max_new_tokens(self) -> int:
+        return (self.config.max_caption_tokens or _DEFAULT_MAX_TOKENS) + 1
+
+    def get_processor(self) -> CaptionProcessor:
+        extractor = self.members[0].extractor
+        return CaptionProcessor(extractor.image_processor if extractor.spec.backbone else None, self.tokenizer)
+
+    def prepare_image(self, image: Any) -> PreparedImage:
+        """`image` is a photo in any form, or a float array of regions."""
+        if isinstance(image, PreparedImage):
+            return image
+        extractors = {member.extractor.spec.preprocessing_id: member.extractor for member in self.members}
+        is_table = getattr(image, "ndim", 0) == 2 and "float" in str(image.dtype)
+        if is_table:
+            return PreparedImage(regions=self.members[0].extractor.checked_regions(image))
+        return PreparedImage(pixels={name: extractor.pixels(image) for name, extractor in extractors.items()})
+
+    def encode_members(
+        self,
+        images: Sequence[Any] | None = None,
+        pixel_values: Tensor | None = None,
+        pixel_mask: Tensor | None = None,
+        regions: Tensor | None = None,
+        region_mask: Tensor | None = None,
+        **options: Any,
+    ) -> list[Any]:
+        """Each member's encoding. A backbone that several members use runs once."""
+        if sum(given is not None for given in (images, pixel_values, regions)) != 1:
+            raise SettingError("Give exactly one of `pixel_values`, `regions` and `images`.")
+        if regions is not None:
+            return [member.encode(regions, region_mask, **self.options_for(member, options)) for member in self.members]
+        if pixel_values is not None:
+            names = {member.extractor.spec.preprocessing_id for member in self.members}
+            if len(names) > 1:
+                raise SettingError("The members prepare photos differently, so pass `images=` and not `pixel_values`.")
+            images = [PreparedImage(dict.fromkeys(names, photo)) for photo in unpad_pixels(pixel_values, pixel_mask)]
+        prepared = [self.prepare_image(image) for image in images or ()]
+        photos = [image.pixels for image in prepared if image.pixels is not None]
+        outputs: dict[str, list[BackboneOutput]] = {}
+        encodings = []
+        for member in self.members:
+            extractor, spec = member.extractor, member.extractor.spec
+            if photos and spec.backbone_id not in outputs:
+                outputs[spec.backbone_id] = extractor.run([photo[spec.preprocessing_id] for photo in photos], self.device)
+            extracted = map(extractor.regions, outputs.get(spec.backbone_id, []))
+            each = [next(extracted) if image.regions is None else image.regions for image in prepared]
+            encodings.append(member.encode(*pad_regions(each), **self.options_for(member, options)))
+        return encodings
+
+    def options_for(self, member: "CaptionModel", options: dict[str, Any]) -> dict[str, Any]:
+        """Steering goes only to the members that have attributes, if any has."""
+        if member.has_attributes or self.tagger_index is None:
+            return options
+        return {key: value for key, value in options.items() if key not in STEERING_ARGUMENTS}
+
+    @torch.no_grad()
+    def generate(self, inputs: Tensor | None = None, generation_config: Any = None, **kwargs: Any) -> Any:
+        """transformers' `generate`, on `pixel_values`, `regions` or `images`. Each image is encoded once."""
+        if inputs is not None:
+            kwargs["pixel_values" if inputs.is_floating_point() else "input_ids"] = inputs
+        image_arguments = {key: kwargs.pop(key) for key in (*IMAGE_ARGUMENTS, *STEERING_ARGUMENTS) if key in kwargs}
+        # A list and not a tensor, so that transformers doesn't copy it for every beam.
+        encodings = kwargs.pop("encodings", None) or self.encode_members(**image_arguments)
+        batch_size = len(encodings[0])
+        if kwargs.get("input_ids") is None:
+            kwargs["input_ids"] = torch.full((batch_size, 1), BOS_ID)
+        if len(kwargs["input_ids"]) != batch_size:
+            raise SettingError(f"There are {batch_size} images but {len(kwargs['input_ids'])} text prefixes.")
+        kwargs = {key: value.to(self.device) if isinstance(value, Tensor) else value for key, value in kwargs.items()}
+        kwargs["logits_processor"] = LogitsProcessorList(
+            [_NeverWrite(self.unwritten_ids), *(kwargs.get("logits_processor") or [])]
+        )
+        if generation_config is None:
+            self._fill_in_defaults(kwargs)
+        return super().generate(generation_config=generation_config, encodings=encodings, **kwargs)
+
+    def _fill_in_defaults(self, kwargs: dict[str, Any]) -> None:
+        stored = self.generation_config
+        if not any(kwargs.get(key) or getattr(stored, key) for key in ("max_length", "max_new_tokens")):
+            kwargs["max_new_tokens"] = self.max_new_tokens
+        if kwargs.get("num_beams") is None:  # the stored beam size mustn't get in the way of what was asked for
+            wanted = max(stored.num_beams or 1, kwargs.get("num_return_sequences") or 1)
+            kwargs["num_beams"] = 1 if kwargs.get("do_sample") else wanted
+        if kwargs["num_beams"] == 1 and stored.length_penalty is not None:
+            kwargs.setdefault("length_penalty", 1.0)
+
+
+def pad_regions(images: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """`regions` (batch, regions, width) and `region_mask`."""
+    if not images:
+        raise SettingError("The list of images is empty.")
+    counts = torch.tensor([len(image) for image in images])
+    return pad_sequence(list(images), batch_first=True), torch.arange(int(counts.max())) < counts[:, None]

@@ -1,0 +1,227 @@
+"""The base class of single captioners: an image encoder, a memory and a language model."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+from transformers import PreTrainedModel
+
+from ..errors import SettingError, StorageError
+from ..memory.memory import NeighbourMemory
+from ..storage import atomic_files
+from ..text.caption_encoder import IGNORED_LABEL
+from ..text.tokenizers import BOS_ID, PAD_ID
+from ..vision.extractor import RegionExtractor
+from ..vision.feature_spec import FeatureSpec
+from .captioner import Captioner, CaptionOutput, DecoderCache
+from .configuration_base import MEMORY_FOLDER, CaptionConfig
+from .decoders.base import Context, Decoder
+from .image_encoder import ImageEncoder
+from .neighbours import Neighbours, gather_neighbours
+from .processing import CaptionProcessor
+from .refiners import Nodes
+from .sequence_model import SequenceModel, next_labels
+from .stored_files import ModelSource
+
+_BACKBONE_FOLDER = "backbone"
+
+
+@dataclass
+class Encoding:
+    """All that decoding needs of a batch of images. It serves every caption, beam and sample of each."""
+
+    context: Context
+    neighbours: Neighbours | None = None  # kept so that the output layer can reach their words
+    attributes: Any = None
+    attribute_loss: Tensor | None = None
+
+    def __len__(self) -> int:
+        return len(next(iter(self.context.values())))
+
+
+class CaptionModel(Captioner):
+    """A family supplies its decoder, and `_read_image` if it does more than hand the items to that."""
+
+    config: CaptionConfig
+
+    def __init__(self, config: CaptionConfig, decoder: Decoder) -> None:
+        super().__init__(config)
+        self.image_encoder = ImageEncoder(config)
+        self.language_model = SequenceModel(config, config.vocab_size, decoder)
+        spec = FeatureSpec(**config.features) if config.features else FeatureSpec(config.region_size)
+        self.extractor = RegionExtractor(spec)
+        self._memory: NeighbourMemory | None = None
+
+    @property
+    def members(self) -> Sequence["CaptionModel"]:
+        return [self]
+
+    @property
+    def memory(self) -> NeighbourMemory | None:
+        return self._memory
+
+    @memory.setter
+    def memory(self, memory: NeighbourMemory | None) -> None:
+        if memory is not None:
+            memory.check_fits(self.extractor.spec)
+            if memory.extractor.spec.fingerprint == self.extractor.spec.fingerprint:
+                memory.extractor = self.extractor  # one backbone in memory, and an embedded one serves both
+        self._memory = memory
+
+    def get_input_embeddings(self) -> torch.nn.Embedding:
+        return self.language_model.embedding
+
+    @classmethod
+    def fit_config(cls, config: Any, captions: Sequence[str]) -> None:
+        """Fill in what a new model of this family takes from its training captions."""
+
+    def training_inputs(self, references: Sequence[Sequence[str]]) -> dict[str, Tensor]:
+        """Further arguments of `forward` that this family derives from each image's captions."""
+        return {}
+
+    def frozen_parameters(self, progress: float) -> list[torch.nn.Parameter]:
+        """The weights that cross-entropy training leaves alone when the share `progress` of the run is done."""
+        return []
+
+    @property
+    def has_attributes(self) -> bool:
+        return False
+
+    def retrieve(self, regions: Tensor, region_mask: Tensor | None = None) -> Neighbours | None:
+        """The nearest entries of the whole memory."""
+        if self.memory is None or not self.config.num_neighbours:
+            return None
+        images = regions.detach().float().cpu().numpy()
+        masks = np.ones(images.shape[:2], bool) if region_mask is None else region_mask.bool().cpu().numpy()
+        keys = np.stack([self.memory.key_of(image[mask]) for image, mask in zip(images, masks, strict=True)])
+        rows, distances = self.memory.search(keys, self.config.num_neighbours)
+        return gather_neighbours(self.memory, rows, distances, self.caption_encoder, self.config)
+
+    def encode(
+        self, regions: Tensor, region_mask: Tensor | None = None, neighbours: Neighbours | None = None, **options: Any
+    ) -> Encoding:
+        if regions.ndim != 3 or regions.shape[2] != self.config.region_size:
+            expected = f"(batch, regions, {self.config.region_size})"
+            raise SettingError(f"`regions` must be {expected}, not {tuple(regions.shape)}.")
+        if neighbours is None and self.config.reads_neighbours:
+            neighbours = self.retrieve(regions, region_mask)
+        neighbours = None if neighbours is None else neighbours.to(self.device)
+        mask = regions.new_ones(regions.shape[:2]) if region_mask is None else region_mask
+        image, summary = self.image_encoder(
+            regions.to(self.device), mask.to(self.device, torch.bool), neighbours, self.language_model.embed
+        )
+        encoding = self._read_image(image, summary, **{key: value for key, value in options.items() if value is not None})
+        encoding.neighbours = neighbours
+        return encoding
+
+    def _read_image(self, image: Nodes, summary: Tensor, **options: Any) -> Encoding:
+        if options:
+            raise SettingError(f"`{next(iter(options))}` needs an attribute-driven model, and this isn't one.")
+        return Encoding(self.language_model.decoder.prepare(image, summary))
+
+    def forward(
+        self,
+        pixel_values: Tensor | None = None,
+        regions: Tensor | None = None,
+        region_mask: Tensor | None = None,
+        neighbours: Neighbours | None = None,
+        input_ids: Tensor | None = None,
+        labels: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        *,
+        pixel_mask: Tensor | None = None,
+        encodings: list[Encoding] | None = None,
+        cache: DecoderCache | None = None,
+        use_cache: bool | None = False,
+        label_smoothing: float = 0.0,
+        scheduled_sampling: float = 0.0,
+        temperature: float = 1.0,
+        output_logits: bool = True,
+        output_attentions: bool | None = False,
+        output_hidden_states: bool | None = False,
+        return_dict: bool | None = True,
+        **family_inputs: Any,
+    ) -> Any:
+        """Logits and, with `labels`, the loss of eq. 7. Without `neighbours` the model retrieves its own.
+
+        `labels` align with `input_ids` and are shifted here; -100 is ignored. `input_ids` may hold several
+        consecutive rows per image. Training is faster with `output_logits=False`, which skips unlabelled positions.
+        """
+        (encoding,) = encodings or self.encode_members(
+            None, pixel_values, pixel_mask, regions, region_mask, neighbours=neighbours, **family_inputs
+        )
+        if input_ids is None:
+            input_ids = torch.full((len(encoding), 1), BOS_ID) if labels is None else labels.clamp_min(PAD_ID)
+        input_ids = input_ids.to(self.device)
+        mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask[:, -input_ids.shape[1] :]
+        mask = mask.to(self.device, torch.bool)
+        if labels is not None:
+            targets, needed = next_labels(labels.to(self.device))
+            mask = mask if output_logits else mask & needed
+        state = None if cache is None else cache.states[0]
+        unrolled = self.language_model.unroll(input_ids, mask, encoding.context, state, scheduled_sampling)
+        logits = self.language_model.logits(unrolled.outputs)
+        logits = logits if temperature == 1 else logits / temperature
+
+        results: dict[str, Any] = {"attribute_loss": encoding.attribute_loss}
+        if labels is not None:
+            targets = targets.flatten()[unrolled.positions]
+            losses = F.cross_entropy(logits.float(), targets, reduction="none", label_smoothing=label_smoothing)
+            loss = losses.sum() / (targets != IGNORED_LABEL).sum().clamp_min(1)
+            results["loss"] = loss if encoding.attribute_loss is None else loss + encoding.attribute_loss
+            results["token_losses"] = unrolled.padded(losses)
+        if output_logits:
+            results["logits"] = unrolled.padded(logits)
+        if use_cache:
+            results["cache"] = DecoderCache([unrolled.state], input_ids.shape[1] + (cache.length if cache else 0))
+        if output_attentions and unrolled.attention is not None:
+            results["attentions"] = (unrolled.padded(unrolled.attention),)
+        output = CaptionOutput(**results)
+        return output.to_tuple() if return_dict is False else output
+
+    def _save_parts(
+        self,
+        folder: Path,
+        staging: Path,
+        embed_backbone: bool | None = None,
+        memory_folder: str = MEMORY_FOLDER,
+        **options: Any,
+    ) -> None:
+        if self.memory is not None and memory_folder == MEMORY_FOLDER:
+            self.memory.save(folder / MEMORY_FOLDER)
+        embeds = self.config.embed_backbone if embed_backbone is None else embed_backbone
+        embeds = embeds and self.extractor.spec.backbone is not None
+        if embeds:
+            with atomic_files(folder / _BACKBONE_FOLDER) as backbone_staging:
+                self.extractor.backbone.save_pretrained(backbone_staging)
+        PreTrainedModel.save_pretrained(self, staging, **options)
+        stored = copy.deepcopy(self.config)
+        stored.embed_backbone = embeds
+        stored.memory_folder = None if self.memory is None else memory_folder
+        stored.features = asdict(self.extractor.spec) if self.tokenizer is not None else None
+        stored.save_pretrained(staging)
+
+    @classmethod
+    def _load(cls, source: ModelSource, **kwargs: Any) -> tuple[Self, dict[str, Any]]:
+        if kwargs.get("dtype") in (None, "auto"):  # half precision is a hundred times slower on many CPUs
+            kwargs["dtype"] = torch.float32
+        kwargs |= {**source.options, "use_safetensors": True, "output_loading_info": True}
+        model, report = PreTrainedModel.from_pretrained.__func__(cls, source.name, **kwargs)
+        if report["missing_keys"]:
+            raise StorageError(f"The model {source} is damaged: it lacks the weight {min(report['missing_keys'])}.")
+        if model.config.features is not None:
+            model.tokenizer = CaptionProcessor.from_pretrained(source.name, **source.options).tokenizer
+        if model.config.embed_backbone:
+            embedded = source.below(_BACKBONE_FOLDER)
+            model.extractor = RegionExtractor(model.extractor.spec, embedded.name, **embedded.options)
+        else:
+            model.extractor = RegionExtractor(model.extractor.spec, **source.access)
+        if model.config.memory_folder is not None:
+            model.memory = source.below(model.config.memory_folder).memory()
+        return model, report

@@ -1,0 +1,136 @@
+"""Embeddings, a decoder and an output layer: the time loops that captions and attributes share."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ..errors import SettingError
+from ..text.caption_encoder import IGNORED_LABEL
+from ..text.tokenizers import BOS_ID, EOS_ID, PAD_ID
+from .configuration_base import CaptionConfig
+from .decoders.base import Context, Decoder, Rows, State
+from .decoders.loop_linear import time_loop
+
+
+class Unrolled(NamedTuple):
+    """Results for the real tokens only."""
+
+    outputs: Tensor  # (tokens, hidden_size)
+    attention: Tensor | None  # (tokens, items)
+    positions: Tensor  # (tokens,), in the flattened (rows, length)
+    shape: torch.Size
+    state: State  # after each row's last real token
+
+    def padded(self, values: Tensor) -> Tensor:
+        """(tokens, ...) to (rows, length, ...), with zeros for padding."""
+        spread = values.new_zeros(self.shape.numel(), *values.shape[1:]).index_copy(0, self.positions, values)
+        return spread.unflatten(0, self.shape)
+
+
+class SequenceModel(nn.Module):
+    def __init__(self, config: CaptionConfig, vocab_size: int, decoder: Decoder) -> None:
+        super().__init__()
+        self.decoder = decoder
+        self.embedding = nn.Embedding(vocab_size, config.embedding_size)
+        nn.init.normal_(self.embedding.weight, std=config.embedding_size**-0.5)
+        self.dropout = nn.Dropout(config.dropout)
+        self.shares_embeddings = config.share_embeddings
+        self.output = nn.Linear(config.hidden_size, config.embedding_size if config.share_embeddings else vocab_size)
+        self.output_bias = nn.Parameter(torch.zeros(vocab_size)) if config.share_embeddings else None
+
+    def embed(self, ids: Tensor) -> Tensor:
+        # The table is small enough to serve as the output layer; as an input it needs unit variance.
+        return self.embedding(ids) * self.embedding.embedding_dim**0.5
+
+    def logits(self, outputs: Tensor) -> Tensor:
+        projected = self.output(self.dropout(outputs))
+        return F.linear(projected, self.embedding.weight, self.output_bias) if self.shares_embeddings else projected
+
+    def _words(self, ids: Tensor) -> Tensor:
+        return self.decoder.word_projection(self.dropout(self.embed(ids)))
+
+    def unroll(
+        self, ids: Tensor, mask: Tensor, context: Context, state: State | None = None, own_word_share: float = 0.0
+    ) -> Unrolled:
+        """Read the tokens of `ids` (rows, length) that `mask` marks; padding costs nothing, wherever it is.
+
+        Row r belongs to image r // (rows / images). `own_word_share` is the chance of scheduled sampling.
+        """
+        images = len(next(iter(context.values())))
+        if len(ids) % images:
+            raise SettingError(f"{len(ids)} sequences can't be shared evenly among {images} images.")
+        # Longest rows first, so that the running ones are always a prefix.
+        lengths, order = mask.sum(1).sort(descending=True, stable=True)
+        real_first = mask[order].logical_not().byte().argsort(dim=1, stable=True)
+        running = torch.arange(ids.shape[1], device=ids.device)[:, None] < lengths
+        positions = (order[:, None] * ids.shape[1] + real_first).T[running]
+        counts = [count for count in running.sum(1).tolist() if count]
+        if not counts:
+            raise SettingError("There is no token to read: every position is padding or has an ignored label.")
+        rows = Rows(order, images, len(ids) // images)
+        if state is None:
+            state = tuple(map(rows.of_image, self.decoder.initial_state(context)))
+        else:
+            state = tuple(part.index_select(0, order) for part in state)
+
+        tokens = ids.flatten()[positions]
+        inputs = tokens.split(counts) if own_word_share else self._words(tokens).split(counts)
+        outputs, attention, finished = [], [], []
+        with time_loop():
+            for count, words in zip(counts, inputs, strict=True):
+                if count < len(state[0]):
+                    state, done = zip(*(part.split([count, len(part) - count]) for part in state), strict=True)
+                    finished.append(done)
+                if own_word_share:
+                    words = self._words(self._mix_in_own(words, outputs[-1], own_word_share) if outputs else words)
+                output, state, weights = self.decoder.step(words, state, context, rows._replace(index=order[:count]))
+                outputs.append(output)
+                attention += [] if weights is None else [weights]
+        unsorted = order.argsort()
+        state = tuple(torch.cat(parts).index_select(0, unsorted) for parts in zip(state, *finished[::-1], strict=True))
+        return Unrolled(torch.cat(outputs), torch.cat(attention) if attention else None, positions, ids.shape, state)
+
+    @torch.no_grad()
+    def _mix_in_own(self, tokens: Tensor, previous_outputs: Tensor, share: float) -> Tensor:
+        own = draw(self.logits(previous_outputs[: len(tokens)]))
+        return torch.where(torch.rand(len(tokens), device=tokens.device) < share, own, tokens)
+
+    @torch.no_grad()
+    def continue_freely(
+        self, context: Context, per_image: int, max_steps: int, choose: Callable[[Tensor, Tensor, Tensor], Tensor]
+    ) -> Tensor:
+        """Sequences (images x per_image, length) from the start token; finished ones cost nothing.
+
+        `choose(logits, tokens so far, row numbers)` picks the next token of each running row.
+        """
+        start = self.decoder.initial_state(context)
+        device = start[0].device
+        rows = Rows(torch.arange(len(start[0]) * per_image, device=device), len(start[0]), per_image)
+        state = tuple(map(rows.of_image, start))
+        ids = torch.full((len(rows.index), max_steps + 1), PAD_ID, device=device)
+        ids[:, 0] = BOS_ID
+        for length in range(1, max_steps + 1):
+            so_far = ids[rows.index, :length]
+            output, state, _ = self.decoder.step(self._words(so_far[:, -1]), state, context, rows)
+            chosen = ids[rows.index, length] = choose(self.logits(output), so_far, rows.index)
+            going_on = chosen != EOS_ID
+            rows, state = rows._replace(index=rows.index[going_on]), tuple(part[going_on] for part in state)
+            if not len(rows.index):
+                break
+        return ids[:, : length + 1]
+
+
+def draw(logits: Tensor) -> Tensor:
+    """One token per row. Inverting the cumulative sum needs one random number a row; multinomial takes one a token."""
+    cumulative = logits.float().softmax(-1).cumsum(-1)
+    threshold = (1 - torch.rand_like(cumulative[:, :1])) * cumulative[:, -1:]
+    return torch.searchsorted(cumulative, threshold).squeeze(1).clamp_max(logits.shape[1] - 1)
+
+
+def next_labels(labels: Tensor) -> tuple[Tensor, Tensor]:
+    """The label that each position predicts, and the positions that have to be read for them."""
+    targets = F.pad(labels[:, 1:], (0, 1), value=IGNORED_LABEL)
+    return targets, (targets != IGNORED_LABEL).flip(1).cumsum(1).flip(1) > 0

@@ -1,0 +1,87 @@
+"""Finding the files of a saved model, in a folder or on the Hub."""
+
+import os
+import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from transformers.utils.hub import cached_file, resolve_revision
+
+from ..errors import NeighbourcapError, StorageError
+from ..memory.memory import MANIFEST, NeighbourMemory, memory_files
+
+SHIM_MODULE = "load_neighbourcap"
+_ACCESS_OPTIONS = ("cache_dir", "token", "local_files_only")
+
+
+@dataclass(frozen=True)
+class ModelSource:
+    """A folder or a repository at one fixed revision, so that all files come from the same commit."""
+
+    name: str
+    options: dict[str, Any]
+
+    @classmethod
+    def resolve(cls, name: str | os.PathLike[str], kwargs: dict[str, Any]) -> "ModelSource":
+        name, subfolder = os.fspath(name), kwargs.get("subfolder") or ""
+        access = {key: kwargs[key] for key in _ACCESS_OPTIONS if kwargs.get(key) is not None}
+        if Path(name).is_dir():
+            return cls(str(Path(name, subfolder).resolve()), access)
+        if Path(name).is_absolute() or name.startswith((".", "~")) or name.count("/") > 1 or Path(name).exists():
+            raise StorageError(f"{name} isn't a model: there is no such folder.")
+        revision = resolve_revision(name, kwargs.get("revision"), **access)
+        download = {key: kwargs[key] for key in ("force_download", "proxies") if kwargs.get(key)}
+        return cls(name, {**access, **download, "revision": revision, "subfolder": subfolder})
+
+    def __str__(self) -> str:
+        return posixpath.join(self.name, self.options.get("subfolder", "")).rstrip("/")
+
+    @property
+    def access(self) -> dict[str, Any]:
+        """The options that hold for other repositories too."""
+        return {key: self.options[key] for key in _ACCESS_OPTIONS if key in self.options}
+
+    def below(self, folder: str) -> "ModelSource":
+        if "subfolder" not in self.options:
+            return ModelSource(os.path.normpath(Path(self.name, folder)), self.options)
+        subfolder = posixpath.normpath(posixpath.join(self.options["subfolder"], folder))
+        return ModelSource(self.name, {**self.options, "subfolder": subfolder})
+
+    def file(self, name: str) -> Path:
+        if "subfolder" not in self.options:
+            if not Path(self.name, name).is_file():
+                raise StorageError(f"{self} isn't a whole neighbourcap model: it has no {name}.")
+            return Path(self.name, name)
+        try:
+            found = cached_file(self.name, name, **self.options)
+        except (OSError, ValueError) as error:
+            reason = str(error).splitlines()[0]
+            raise StorageError(f"{self} isn't a folder here, and the Hub didn't give its {name}: {reason}") from error
+        if found is None:
+            raise StorageError(f"{self} isn't a whole neighbourcap model: it has no {name}.")
+        return Path(found)
+
+    def memory(self) -> NeighbourMemory:
+        folder = self.file(MANIFEST).parent
+        for name in memory_files(folder):
+            self.file(name)
+        return NeighbourMemory.load(folder)
+
+
+@contextmanager
+def naming_damage(what: str) -> Iterator[None]:
+    """The libraries report a damaged file in many ways, some as a bare Exception and without its name."""
+    try:
+        yield
+    except (NeighbourcapError, TypeError):  # the latter is a wrong argument
+        raise
+    except Exception as error:
+        raise StorageError(f"{what} is damaged or cut off: {error}") from error
+
+
+def push_options(kwargs: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of `save_pretrained` that are meant for `push_to_hub`."""
+    return {key: kwargs[key] for key in ("commit_message", "private", "token", "revision", "create_pr") if key in kwargs}

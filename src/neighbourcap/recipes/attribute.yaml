@@ -1,0 +1,5 @@
+# The full model of "Show, Observe and Tell" at a size for a CPU.
+base: default
+family: attribute
+attention: dot
+hidden_size: 384

@@ -1,0 +1,31 @@
+# "Neighbours Matter", section 4.1: UpDown-base. It reads bottom-up regions (36 x 2048), given with --features.
+family: aia
+backbone: null
+standardise_regions: false
+tokenizer_type: word
+min_word_count: 5
+max_caption_tokens: 16
+decoder_type: updown
+node_size: 1024
+embedding_size: 300
+hidden_size: 1024
+attention: additive
+attention_size: 512
+share_embeddings: false
+dropout: 0.5
+refiner: null
+num_neighbours: 0
+
+global_batch_size: 128
+per_device_train_batch_size: 32
+num_train_epochs: 30
+num_evaluations: 30
+learning_rate: 5.0e-4
+lr_scheduler_type: step
+lr_decay_factor: 0.8
+lr_decay_epochs: 3
+warmup_ratio: 0.0
+weight_decay: 0.0
+label_smoothing_factor: 0.0
+spare_neighbours: 0
+neighbour_dropout: 0.0

@@ -1,0 +1,53 @@
+"""Captions to padded ids and back, in bulk."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer
+from torch import Tensor
+
+from .normalising import tidy_caption
+from .tokenizers import BOS_ID, EOS_ID, PAD_ID
+
+IGNORED_LABEL = -100
+
+
+class CaptionEncoder:
+    """Works on its own copy of the tokenizer, since the wrapper's calls change its padding and truncation."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        self._backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+        self._backend.no_padding()
+        self._backend.no_truncation()
+
+    def tokens(self, captions: Sequence[str]) -> list[list[int]]:
+        self._backend.encode_special_tokens = True  # set here because a copied tokenizer forgets it
+        # One by one: the batch call's threads would fight torch's for the cores.
+        return [self._backend.encode(tidy_caption(text), add_special_tokens=False).ids for text in captions]
+
+    def targets(self, captions: Sequence[str], max_tokens: int | None = None) -> dict[str, Tensor]:
+        """`input_ids` and `labels`. An empty caption has no labels, and one that is cut has no end token."""
+        limit = None if max_tokens is None else max_tokens + 2
+        input_ids = pad_ids([[BOS_ID, *ids, EOS_ID][:limit] if ids else [] for ids in self.tokens(captions)])
+        return {"input_ids": input_ids, "labels": labels_of(input_ids)}
+
+    def prompts(self, prefixes: Sequence[str]) -> dict[str, Tensor]:
+        """Beginnings of captions, padded on the left, for `generate` to continue."""
+        input_ids = pad_ids([[*ids[::-1], BOS_ID] for ids in self.tokens(prefixes)]).flip(1)
+        return {"input_ids": input_ids, "attention_mask": (input_ids != PAD_ID).long()}
+
+    def texts(self, ids: Tensor) -> list[str]:
+        return [tidy_caption(self._backend.decode(row, skip_special_tokens=True)) for row in ids.tolist()]
+
+
+def pad_ids(sequences: Sequence[Sequence[int]]) -> Tensor:
+    padded = np.full((len(sequences), max([1, *map(len, sequences)])), PAD_ID, dtype=np.int64)
+    for row, sequence in zip(padded, sequences, strict=True):
+        row[: len(sequence)] = sequence
+    return torch.from_numpy(padded)
+
+
+def labels_of(input_ids: Tensor) -> Tensor:
+    return input_ids.masked_fill(input_ids == PAD_ID, IGNORED_LABEL)

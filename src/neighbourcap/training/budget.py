@@ -1,0 +1,50 @@
+"""Turning `max_train_minutes` into a number of steps."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from .stepper import NotFiniteError, Stepper
+
+logger = logging.getLogger(__name__)
+_WARM_UP_STEPS = 2
+_TRIAL_STEPS = 30
+_TRIAL_SHARE = 0.01
+_TRIAL_IMAGES = 64
+_MARGIN = 0.92  # for checkpoints, and for a machine that slows as it warms
+
+
+def steps_within_budget(stepper: Stepper, validate: Callable[[int], object], validation_images: int) -> int:
+    """Time a few steps and a little validation, then undo them. `args.max_steps` is the most that is wanted."""
+    args, processes = stepper.args, stepper.processes
+    assert args.max_train_minutes is not None
+    assert args.max_steps is not None
+    budget, weights, began = 60 * args.max_train_minutes, stepper.weights(), time.perf_counter()
+    durations: list[float] = []
+    with suppress(NotFiniteError):  # the run itself will meet it, and say so
+        for step in range(min(_TRIAL_STEPS, args.max_steps)):
+            start = time.perf_counter()
+            stepper.step(step)
+            durations.append(time.perf_counter() - start)
+            if step > _WARM_UP_STEPS and processes.gather(sum(durations))[0] > _TRIAL_SHARE * budget:
+                break
+    stepper.model.load_state_dict(weights)
+    stepper.restore_optimizer({})
+    timed = durations[_WARM_UP_STEPS:] or durations or [0.0]
+    per_step, per_validation = sum(timed) / len(timed), 0.0
+    if validation_images:
+        sample, start = min(validation_images, _TRIAL_IMAGES * processes.count), time.perf_counter()
+        validate(sample)
+        per_validation = (time.perf_counter() - start) * validation_images / sample
+
+    left = _MARGIN * budget - (time.perf_counter() - began)
+    if args.eval_steps:
+        per_step += per_validation / args.eval_steps
+        left -= per_validation
+    else:
+        # Validation never takes more than half of a very small budget's steps.
+        left = max(left - per_validation * (args.num_evaluations + bool(args.model_name_or_path)), left / 2)
+    steps = processes.gather(max(1, min(args.max_steps, int(left / max(per_step, 1e-6)))))[0]
+    logger.info("A step takes %.2f s: %d steps fit into %g minutes.", per_step, steps, args.max_train_minutes)
+    return steps

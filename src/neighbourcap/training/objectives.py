@@ -1,0 +1,131 @@
+"""What a step minimises: cross-entropy (eq. 7) or the self-critical loss (eqs. 8 and 9)."""
+
+import pkgutil
+import runpy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..data.collator import Collator
+from ..errors import SettingError, TrainingError
+from ..metrics.caption_stats import dangling_share
+from ..metrics.reward import CiderReward
+from ..models.sequence_model import draw
+from ..text.caption_encoder import IGNORED_LABEL, labels_of
+from ..text.tokenizers import EOS_ID
+from .arguments import CaptionTrainingArguments
+
+RewardFunction = Callable[[list[str], list[list[str]]], Sequence[float]]
+
+
+@dataclass
+class Batch:
+    inputs: dict[str, Any]
+    references: list[list[str]]
+    weight: float  # what its mean loss is a mean over, so that a step doesn't depend on how it is split
+
+
+class CrossEntropy:
+    def __init__(self, collator: Collator, args: CaptionTrainingArguments) -> None:
+        self.collator, self.model, self.args = collator, collator.model, args
+
+    def batch(self, rows: Sequence[int], rng: np.random.Generator) -> Batch:
+        references = self.collator.references(rows)
+        inputs = self.collator.images(rows, rng) | self.model.training_inputs(references)
+        inputs |= self.collator.captions(references, self.args.captions_per_image, rng)
+        return Batch(inputs, references, float((inputs["labels"][:, 1:] != IGNORED_LABEL).sum()))
+
+    def loss(self, wrapped: nn.Module, batch: Batch, progress: float) -> tuple[Tensor, dict[str, Any]]:
+        output = wrapped(
+            **batch.inputs,
+            label_smoothing=self.args.label_smoothing_factor,
+            scheduled_sampling=self.args.scheduled_sampling * progress,
+            output_logits=False,
+        )
+        return output.loss, {} if output.attribute_loss is None else {"attribute_loss": output.attribute_loss}
+
+    def frozen_parameters(self, progress: float) -> list[nn.Parameter]:
+        return self.model.frozen_parameters(progress)
+
+
+class SelfCritical:
+    """Samples without a gradient, then scores the samples through `forward`, where DDP sees it."""
+
+    def __init__(self, collator: Collator, args: CaptionTrainingArguments, reward: RewardFunction | None) -> None:
+        self.collator, self.model, self.args = collator, collator.model, args
+        self._own_reward = reward
+        self._cider = None if reward else CiderReward(collator.split.table["captions"])
+
+    def batch(self, rows: Sequence[int], rng: np.random.Generator) -> Batch:
+        references = self.collator.references(rows)
+        return Batch(self.collator.images(rows, rng), references, len(rows))
+
+    def frozen_parameters(self, progress: float) -> list[nn.Parameter]:
+        return []
+
+    def loss(self, wrapped: nn.Module, batch: Batch, progress: float) -> tuple[Tensor, dict[str, Any]]:
+        # Both passes must see the same policy. `eval()` would do, but cuDNN's LSTM has no gradient in that mode.
+        self.model.eval()
+        for module in self.model.modules():
+            if isinstance(module, nn.LSTM):
+                module.train()
+        with torch.no_grad():
+            context = self.model.encode(**batch.inputs).context
+        samples = self._decode(context, self.args.scst_samples, lambda logits: draw(logits / self.args.scst_temperature))
+        texts, rewards = self._rewards(samples, batch.references)
+        greedy = None
+        if self.args.scst_baseline == "greedy":
+            greedy = self._rewards(self._decode(context, 1, lambda logits: logits.argmax(1)), batch.references)[1]
+        advantage = advantages(rewards, self.args.scst_baseline, greedy).flatten().to(samples.device)
+
+        labels = labels_of(samples)
+        inputs = batch.inputs | self.model.training_inputs(batch.references)
+        output = wrapped(**inputs, input_ids=samples, labels=labels, temperature=self.args.scst_temperature, output_logits=False)
+        loss = (advantage * output.token_losses.sum(1)).sum() / (labels[:, 1:] != IGNORED_LABEL).sum()
+        logs = {"reward": rewards.mean(), "advantage": advantage.abs().mean(), "dangling_share": dangling_share(texts)}
+        if output.attribute_loss is not None:
+            loss, logs["attribute_loss"] = loss + output.attribute_loss, output.attribute_loss
+        return loss, logs
+
+    def _decode(self, context: Any, per_image: int, pick: Callable[[Tensor], Tensor]) -> Tensor:
+        unwritten = torch.tensor(self.model.unwritten_ids, device=self.model.device)
+        return self.model.language_model.continue_freely(
+            context, per_image, self.model.max_new_tokens, lambda logits, *_: pick(logits.index_fill(1, unwritten, -torch.inf))
+        )
+
+    def _rewards(self, ids: Tensor, references: list[list[str]]) -> tuple[list[str], Tensor]:
+        """The captions, and their rewards as (images, samples)."""
+        texts = self.model.caption_encoder.texts(ids)
+        repeated = [captions for captions in references for _ in range(len(ids) // len(references))]
+        if self._cider is not None:
+            values: Any = self._cider(texts, repeated, (ids == EOS_ID).any(1).tolist())
+        else:
+            assert self._own_reward is not None
+            values = self._own_reward(texts, repeated)
+        rewards = torch.as_tensor(values, dtype=torch.float32, device="cpu")
+        if rewards.shape != (len(texts),):
+            raise TrainingError(f"The reward function must give one number per caption: {len(texts)}, not {tuple(rewards.shape)}.")
+        return texts, rewards.view(len(references), -1)
+
+
+def advantages(rewards: Tensor, baseline: str, greedy_rewards: Tensor | None = None) -> Tensor:
+    """Rewards (images, samples) less the baseline b of eq. 9."""
+    if baseline == "greedy":
+        assert greedy_rewards is not None
+        return rewards - greedy_rewards
+    if baseline == "leave_one_out":
+        return rewards - (rewards.sum(1, keepdim=True) - rewards) / (rewards.shape[1] - 1)
+    return rewards - rewards.mean(1, keepdim=True)
+
+
+def import_reward(name: str) -> RewardFunction:
+    """`package.module:function`, or `file.py:function`."""
+    source, _, function = name.rpartition(":")
+    try:
+        return runpy.run_path(source)[function] if source.endswith(".py") else pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, KeyError, ValueError, OSError) as error:
+        raise SettingError(f"reward_function {name!r} isn't a `module:function` or `file.py:function`: {error!r}") from error

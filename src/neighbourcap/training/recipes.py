@@ -1,0 +1,109 @@
+"""Recipes: YAML files of model settings and training arguments. Order: defaults, recipe, overrides."""
+
+import os
+import types
+from collections.abc import Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, get_args, get_origin
+
+import yaml
+
+from ..errors import SettingError, unknown_choice
+from ..models.auto import FAMILIES
+from ..models.configuration_base import CaptionConfig
+from .arguments import CaptionTrainingArguments
+
+_BUILT_IN = files("neighbourcap") / "recipes"
+_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def recipe_names() -> list[str]:
+    return sorted(file.name.removesuffix(".yaml") for file in _BUILT_IN.iterdir() if file.name.endswith(".yaml"))
+
+
+def read_recipe(recipe: str | os.PathLike[str], _children: tuple[str, ...] = ()) -> dict[str, Any]:
+    """A recipe's settings on top of those of its `base`."""
+    name = os.fspath(recipe)
+    if name in _children:
+        raise SettingError(f"The recipe {name} is its own base.")
+    file = _BUILT_IN / f"{name}.yaml" if name in recipe_names() else Path(name)
+    if not file.is_file():
+        raise unknown_choice("recipe or file", name, recipe_names())
+    try:
+        settings = yaml.safe_load(file.read_bytes()) or {}
+    except (yaml.YAMLError, RecursionError) as error:
+        raise SettingError(f"The recipe {name} isn't valid YAML: {error}") from error
+    if not isinstance(settings, dict):
+        raise SettingError(f"The recipe {name} must hold lines of `setting: value`.")
+    settings = {str(key).replace("-", "_"): value for key, value in settings.items()}
+    if (base := settings.pop("base", None)) is None:
+        return settings
+    base = str(base) if base in recipe_names() else str(Path(name).parent.joinpath(str(base)).resolve())
+    return read_recipe(base, (*_children, name)) | settings
+
+
+def all_setting_types() -> dict[str, Any]:
+    kinds: dict[str, Any] = {"family": str}
+    for family in FAMILIES.values():
+        kinds |= family.config_class.setting_types()
+    return kinds | CaptionTrainingArguments.setting_types()
+
+
+def typed_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings from flags or YAML, where `5e-4` is text, as the types that they are declared with."""
+    kinds = all_setting_types()
+    for name in settings:
+        if name not in kinds:
+            raise unknown_choice("setting", name, kinds)
+    return {name: _typed(name, value, kinds[name]) for name, value in settings.items()}
+
+
+def _typed(name: str, value: Any, kind: Any) -> Any:
+    options = [get_origin(part) or part for part in (get_args(kind) if isinstance(kind, types.UnionType) else [kind])]
+    word = str(value).lower()
+    if types.NoneType in options and word in ("none", "null"):
+        return None
+    if bool in options and word in _TRUTH:
+        return _TRUTH[word]
+    try:
+        if int in options or float in options:
+            number = float(word)
+            if float in options or number.is_integer():
+                return number if float in options else int(word) if word.isdecimal() else int(number)
+        elif dict in options and isinstance(mapping := yaml.safe_load(value) if isinstance(value, str) else value, dict):
+            return mapping
+        elif list in options and isinstance(value, str | list):
+            return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+        elif str in options and not isinstance(value, dict | list | types.NoneType):
+            return "no" if value is False else str(value)  # YAML reads `mixed_precision: no` as False
+    except (ValueError, yaml.YAMLError):
+        pass
+    expected = {int: "a whole number", float: "a number", bool: "true or false", dict: "a mapping such as '{a: 1}'"}
+    raise SettingError(f"{name} must be {expected.get(options[0], 'text')}, not {value!r}.")
+
+
+def split_settings(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those of the model, and those of training."""
+    training = CaptionTrainingArguments.setting_types()
+    model = {name: value for name, value in settings.items() if name not in training}
+    return model, {name: value for name, value in settings.items() if name in training}
+
+
+def build_config(settings: Mapping[str, Any]) -> CaptionConfig:
+    own = dict(settings)
+    family = own.pop("family", "aia")
+    if family not in FAMILIES:
+        raise unknown_choice("family", family, FAMILIES)
+    config_class = FAMILIES[family].config_class
+    if foreign := own.keys() - config_class.setting_types():
+        raise SettingError(f"{min(foreign)} isn't a setting of the {family!r} family. Choose another --recipe or --family.")
+    return config_class(**own)
+
+
+def load_recipe(recipe: str | os.PathLike[str] = "default", **overrides: Any) -> tuple[CaptionConfig, CaptionTrainingArguments]:
+    """A new model's config and the training arguments, from a built-in recipe or a YAML file."""
+    model, training = split_settings(typed_settings(read_recipe(recipe) | overrides))
+    if "output_dir" not in training:
+        raise SettingError("Say where the model goes, with output_dir.")
+    return build_config(model), CaptionTrainingArguments(**training)

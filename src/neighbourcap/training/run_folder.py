@@ -1,0 +1,108 @@
+"""A run's output folder: who may write to it, and what a resumed run takes from it."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from ..errors import SettingError, TrainingError
+from ..models.stored_files import SHIM_MODULE
+from ..storage import read_json, remove_folder, remove_partials
+from .arguments import OPERATIONAL, CaptionTrainingArguments
+from .checkpoints import ARGUMENTS_FILE, STATE_FILE, checkpoints_in
+from .hub import download_checkpoint
+
+logger = logging.getLogger(__name__)
+SCORES_FILE = "scores.json"
+CURVES_FILE = "curves.png"
+CARD_FILE = "README.md"
+LOGS_FOLDER = "logs"
+PUBLISHED = (
+    *("config.json", "generation_config.json", "model.safetensors", "processor_config.json", f"{SHIM_MODULE}.py"),
+    *("tokenizer.json", "tokenizer_config.json", "memory", "backbone"),
+    *(ARGUMENTS_FILE, STATE_FILE, SCORES_FILE, CURVES_FILE, CARD_FILE),
+)
+
+
+def _run_files(folder: Path) -> list[Path]:
+    return [path for name in (*PUBLISHED, LOGS_FOLDER) if (path := folder / name).exists()] + checkpoints_in(folder)
+
+
+def find_checkpoint(resume: str | bool | None, output_dir: str, token: str | None = None) -> Path | None:
+    """`resume` is True for the latest in `output_dir`, a checkpoint, a run's folder, or a Hub id."""
+    if not resume:
+        return None
+    folder = Path(output_dir if resume is True else resume)
+    if (folder / "optimizer.safetensors").exists():
+        return folder
+    if found := checkpoints_in(folder):
+        return found[-1]
+    if resume is True:
+        return None
+    if folder.exists() or folder.is_absolute() or len(folder.parts) != 2 or folder.parent.exists():
+        raise SettingError(f"There is no checkpoint at {resume}.")
+    return download_checkpoint(resume, token)
+
+
+def stored_arguments(resume: str | bool | None, output_dir: str, checkpoint: Path | None) -> dict[str, Any] | None:
+    """Those of the run that is resumed. A run that was stopped before its first checkpoint has them too."""
+    file = (checkpoint or Path(output_dir)) / ARGUMENTS_FILE
+    return read_json(file) if checkpoint or (resume and file.exists()) else None
+
+
+def resumed_arguments(args: CaptionTrainingArguments, stored: dict[str, Any]) -> CaptionTrainingArguments:
+    """`args` with what the run worked out when it began. Settings that would make it another run are refused."""
+    planned = {name: stored.get(name) for name in ("max_steps", "eval_steps", "global_batch_size") if getattr(args, name) is None}
+    args = replace(args, **planned)
+    for name, value in args.to_dict().items():
+        if name not in OPERATIONAL and stored.get(name, value) != value:
+            raise SettingError(
+                f"The run began with {name}={stored[name]!r}, and can't be resumed with {value!r}. "
+                "To go on with other settings, start a new run with --model_name_or_path."
+            )
+    return args
+
+
+def check_output_dir(args: CaptionTrainingArguments, checkpoint: Path | None) -> bool:
+    """Refuse to overwrite anything unasked. Returns whether an earlier run has to be cleared."""
+    folder = Path(args.output_dir)
+    if folder.is_file():
+        raise SettingError(f"output_dir {folder} is a file.")
+    earlier = _run_files(folder)
+    if not earlier or (checkpoint is not None and checkpoint.resolve().parent == folder.resolve()):
+        return False
+    if args.resume_from_checkpoint is True and (folder / ARGUMENTS_FILE).exists() and not (folder / SCORES_FILE).exists():
+        logger.warning("%s has no checkpoint yet, so the run starts again.", folder)
+        return True
+    if checkpoint is not None and (folder / ARGUMENTS_FILE).exists() and not args.overwrite_output_dir:
+        advice = "Resume into another --output_dir, or add --overwrite_output_dir."
+    else:
+        advice = "Continue it with --resume_from_checkpoint true, choose another --output_dir, or add --overwrite_output_dir."
+    if not args.overwrite_output_dir:
+        raise TrainingError(f"{folder} already holds {earlier[0].name}, from an earlier run or model. {advice}")
+    start = Path(args.model_name_or_path or "").resolve()
+    if args.model_name_or_path and (start == folder.resolve() or start in [path.resolve() for path in earlier]):
+        raise TrainingError(f"The run would overwrite {args.model_name_or_path}, which it starts from. Choose another --output_dir.")
+    return True
+
+
+def clear_run(folder: Path) -> None:
+    """Remove what a run writes, and nothing else."""
+    for path in reversed(_run_files(folder)):
+        remove_folder(path) if path.is_dir() else path.unlink()
+
+
+@contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / ".run.lock").acquire(blocking=False)
+    except Timeout:
+        raise TrainingError(f"Another run is writing to {folder} right now.") from None
+    with held:
+        remove_partials(folder)
+        yield

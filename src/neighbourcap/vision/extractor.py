@@ -1,0 +1,152 @@
+"""The frozen backbone. It is no part of a model's weights, and is loaded only when a photo needs it."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn import functional as F
+from transformers import AutoConfig
+from transformers.utils import logging as transformers_logging
+from transformers.utils.hub import cached_file
+
+from ..errors import ImageError, MissingExtraError, NeighbourcapError, SettingError
+from ..storage import digest_file, digest_json
+from .families import BackboneOutput, family_of
+from .feature_spec import FeatureSpec
+from .preprocessing import build_image_processor, photo_pixels, published_preprocessing
+
+_LOADING = threading.Lock()
+
+
+class RegionExtractor:
+    """Gives the regions that `spec` describes.
+
+    `source` and `hub_options` say where the weights lie, if not under the name and revision in `spec`.
+    """
+
+    def __init__(self, spec: FeatureSpec, source: str | None = None, **hub_options: Any) -> None:
+        self.spec = spec
+        self._source = source or spec.backbone
+        self._hub_options = hub_options if source else {**hub_options, "revision": spec.revision}
+        self._backbone: Any = None
+
+    @classmethod
+    def from_backbone(
+        cls, name: str, *, grid: int, pooled: bool, revision: str | None = None, **preprocessing: Any
+    ) -> "RegionExtractor":
+        """Pin a backbone's revision, and run it once to learn its width."""
+        with _naming_backbone(name):
+            config_file = Path(cached_file(name, "config.json", revision=revision))
+            if Path(name).is_dir():
+                name = str(Path(name).resolve())
+                files = [config_file, *sorted(Path(name).glob("*.safetensors"))]
+                revision = digest_json([digest_file(file) for file in files])
+            else:
+                revision = config_file.parent.name
+            settings = published_preprocessing(name, revision=revision) | preprocessing
+        extractor = cls(FeatureSpec(0, name, revision, settings, grid, pooled))
+        (probe,) = extractor.run([extractor.pixels(Image.new("RGB", (224, 224)))], torch.device("cpu"))
+        extractor.spec = replace(extractor.spec, width=len(probe.pooled), objects=probe.local.ndim == 2)
+        return extractor
+
+    def _require_backbone(self) -> None:
+        if self.spec.backbone is None:
+            raise SettingError(
+                f"This model was trained on precomputed regions ({self.spec.describe()}), so it can't read a photo. "
+                "Give it regions from the same detector."
+            )
+
+    @cached_property
+    def image_processor(self) -> Any:
+        self._require_backbone()
+        return build_image_processor(self.spec.preprocessing)
+
+    @property
+    def backbone(self) -> Any:
+        self._require_backbone()
+        with _LOADING:
+            if self._backbone is None:
+                with _naming_backbone(str(self._source)), quiet_transformers():
+                    config = AutoConfig.from_pretrained(self._source, trust_remote_code=False, **self._hub_options)
+                    options = {"dtype": torch.float32, "use_safetensors": True, "trust_remote_code": False}
+                    model = family_of(config.model_type).load(str(self._source), config, **options, **self._hub_options)
+                self._family = family_of(config.model_type)
+                self._backbone = model.eval().requires_grad_(False)
+        return self._backbone
+
+    def unload(self) -> None:
+        """Free the backbone's memory until the next photo."""
+        self._backbone = None
+
+    def pixels(self, photo: Any) -> Tensor:
+        return photo_pixels(self.image_processor, photo)
+
+    @torch.no_grad()
+    def run(self, photos: Sequence[Tensor], device: torch.device) -> list[BackboneOutput]:
+        """One output per photo. Only photos of one size share a batch: padding would change their regions."""
+        backbone = self.backbone.to(device)
+        by_size = defaultdict(list)
+        for index, photo in enumerate(photos):
+            by_size[photo.shape].append(index)
+        outputs = {}
+        for indices in by_size.values():
+            batch = torch.stack([photos[index] for index in indices]).to(device, torch.float32)
+            with torch.autocast(device.type, enabled=False):
+                local, pooled = self._family.run(backbone, batch)
+            outputs |= {index: BackboneOutput(local[row], pooled[row]) for row, index in enumerate(indices)}
+        return [outputs[index] for index in range(len(photos))]
+
+    def regions(self, output: BackboneOutput) -> Tensor:
+        """(regions, width), rounded to float16 as the cache rounds them, so that both give the same caption."""
+        assert self.spec.grid is not None
+        if self.spec.objects:
+            regions = output.local[: self.spec.grid**2]
+        else:  # on the CPU, because MPS pools only sizes that divide evenly
+            regions = F.adaptive_avg_pool2d(output.local.cpu(), self.spec.grid).flatten(1).T
+        return to_half(torch.cat([output.pooled[None].cpu(), regions.cpu()]) if self.spec.pooled else regions.cpu())
+
+    def checked_regions(self, regions: Any) -> Tensor:
+        """Regions from a user, rounded like any others."""
+        regions = torch.as_tensor(regions)
+        if regions.ndim != 2 or not len(regions) or regions.shape[1] != self.spec.width:
+            raise ImageError(f"Expected regions of shape (regions, {self.spec.width}), got {tuple(regions.shape)}.")
+        return to_half(regions)
+
+
+def to_half(regions: Tensor) -> Tensor:
+    limit = torch.finfo(torch.float16).max
+    return regions.float().clamp(-limit, limit).half().contiguous()
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Hide progress bars for small files, and the report on the text tower that is skipped on purpose."""
+    verbosity = transformers_logging.get_verbosity()
+    transformers_logging.set_verbosity_error()
+    # The switch for progress bars would hide those of downloads too.
+    hook = transformers_logging.set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
+    try:
+        yield
+    finally:
+        transformers_logging.set_verbosity(verbosity)
+        transformers_logging.set_tqdm_hook(hook)
+
+
+@contextmanager
+def _naming_backbone(name: str) -> Iterator[None]:
+    try:
+        yield
+    except NeighbourcapError:
+        raise
+    except ImportError as error:
+        raise MissingExtraError(f"The backbone {name} needs another package. {str(error).strip()}") from error
+    except (OSError, ValueError) as error:
+        raise SettingError(f"Couldn't load the backbone {name}: {error}") from error

@@ -1,0 +1,70 @@
+
+import pytest
+import torch
+
+import neighbourcap
+import toy_world
+
+torch.set_num_threads(1)  # the models are tiny, and the tests run side by side
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_caches(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NEIGHBOURCAP_CACHE", str(tmp_path_factory.mktemp("features")))
+        patch.setenv("HF_MODULES_CACHE", str(tmp_path_factory.mktemp("modules")))
+        patch.setenv("OMP_NUM_THREADS", "1")
+        patch.setenv("ACCELERATE_USE_CPU", "true")  # results are compared bit for bit
+        yield
+
+
+@pytest.fixture(scope="session")
+def backbone_dir(tmp_path_factory):
+    return toy_world.write_backbone(tmp_path_factory.mktemp("backbone"))
+
+
+@pytest.fixture(scope="session")
+def toy_dir(tmp_path_factory):
+    return toy_world.write_data(tmp_path_factory.mktemp("toys"))
+
+
+@pytest.fixture(scope="session")
+def toy_data(toy_dir):
+    return neighbourcap.load_captions(toy_dir)
+
+
+@pytest.fixture(scope="session")
+def photo_files(toy_dir):
+    """The test split: every colour on every ground."""
+    return sorted((toy_dir / "images").iterdir())[-8:]
+
+
+@pytest.fixture(scope="session")
+def model_dir(tmp_path_factory, toy_data, backbone_dir):
+    folder = tmp_path_factory.mktemp("model")
+    toy_world.make_trainer(toy_data, backbone_dir, folder, max_steps=100, learning_rate=0.02).train()
+    return folder
+
+
+@pytest.fixture(scope="session")
+def attribute_dir(tmp_path_factory, toy_data, backbone_dir):
+    folder = tmp_path_factory.mktemp("attribute")
+    toy_world.make_trainer(toy_data, backbone_dir, folder, "attribute", max_steps=250, learning_rate=0.01).train()
+    return folder
+
+
+@pytest.fixture
+def trainer_for(toy_data, backbone_dir, tmp_path):
+    def make(name="run", *args, data=toy_data, **settings):
+        return toy_world.make_trainer(data, backbone_dir, tmp_path / name, *args, **settings)
+
+    return make
+
+
+@pytest.fixture
+def train_command(toy_dir, backbone_dir):
+    def words(output_dir, **settings):
+        settings = toy_world.SETTINGS | {"backbone": backbone_dir, "num_evaluations": 1} | settings
+        return ["train", str(toy_dir), *toy_world.flags(output_dir=output_dir, **settings)]
+
+    return words
