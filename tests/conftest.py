@@ -1,9 +1,8 @@
-
 import pytest
 import torch
+import toy_world
 
 import neighbourcap
-import toy_world
 
 torch.set_num_threads(1)  # the models are tiny, and the tests run side by side
 
@@ -42,14 +41,16 @@ def photo_files(toy_dir):
 @pytest.fixture(scope="session")
 def model_dir(tmp_path_factory, toy_data, backbone_dir):
     folder = tmp_path_factory.mktemp("model")
-    toy_world.make_trainer(toy_data, backbone_dir, folder, max_steps=100, learning_rate=0.02).train()
+    toy_world.make_trainer(toy_data, backbone_dir, folder, max_steps=200, learning_rate=0.008, dropout=0).train()
     return folder
 
 
 @pytest.fixture(scope="session")
 def attribute_dir(tmp_path_factory, toy_data, backbone_dir):
     folder = tmp_path_factory.mktemp("attribute")
-    toy_world.make_trainer(toy_data, backbone_dir, folder, "attribute", max_steps=250, learning_rate=0.01).train()
+    toy_world.make_trainer(
+        toy_data, backbone_dir, folder, "attribute", max_steps=250, learning_rate=0.008, dropout=0
+    ).train()
     return folder
 
 
@@ -61,7 +62,7 @@ def trainer_for(toy_data, backbone_dir, tmp_path):
     return make
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def train_command(toy_dir, backbone_dir):
     def words(output_dir, **settings):
         settings = toy_world.SETTINGS | {"backbone": backbone_dir, "num_evaluations": 1} | settings

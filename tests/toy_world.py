@@ -33,7 +33,11 @@ def write_data(folder, thing="ball", seed=0):
     splits = ["train"] * 5 + ["val", "test"]
     for index, (split, colour, ground) in enumerate(itertools.product(splits, COLOURS, GROUNDS)):
         draw_photo(colour, ground, rng).save(folder / "images" / f"photo{index:02}.png")
-        captions = [f"A {colour} {thing} on {ground} .", f"The {thing} is {colour} and lies on {ground} .", f"{colour} {thing}"]
+        captions = [
+            f"A {colour} {thing} on {ground} .",
+            f"The {thing} is {colour} and lies on {ground} .",
+            f"{colour} {thing}",
+        ]
         sentences = [{"raw": caption} for caption in captions[: 1 + index % 3]]
         images.append({"filename": f"photo{index:02}.png", "split": split, "sentences": sentences})
     (folder / "dataset.json").write_text(json.dumps({"images": images}))
@@ -80,8 +84,14 @@ def ragged_mask(*shape, least=1):
 def random_inputs(batch=4, seed=1):
     torch.manual_seed(seed)
     caption_ids = torch.randint(3, 30, (batch, 3, 2, 6)) * ragged_mask(batch, 3, 2, 6)
-    neighbours = Neighbours(torch.randn(batch, 3, 4, WIDTH).double(), ragged_mask(batch, 3, 4), caption_ids, torch.rand(batch, 3))
-    return {"regions": torch.randn(batch, 7, WIDTH).double(), "region_mask": ragged_mask(batch, 7, least=2), "neighbours": neighbours}
+    neighbours = Neighbours(
+        torch.randn(batch, 3, 4, WIDTH).double(), ragged_mask(batch, 3, 4), caption_ids, torch.rand(batch, 3)
+    )
+    return {
+        "regions": torch.randn(batch, 7, WIDTH).double(),
+        "region_mask": ragged_mask(batch, 7, least=2),
+        "neighbours": neighbours,
+    }
 
 
 def same_weights(first, second):

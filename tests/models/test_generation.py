@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 from torch.nn import functional as F
+from toy_world import random_inputs, random_model
 from transformers import LogitsProcessor
 
 from neighbourcap import NeighbourcapError
@@ -12,7 +13,6 @@ from neighbourcap.models.captioner import DecoderCache
 from neighbourcap.models.decoders.base import DECODERS
 from neighbourcap.models.neighbours import Neighbours
 from neighbourcap.text.tokenizers import BOS_ID, EOS_ID, PAD_ID
-from toy_world import random_inputs, random_model
 
 MODELS = {name: {"decoder_type": name, "aoa_encoder_layers": 1} for name in DECODERS}
 MODELS["updown-additive"] = {"attention": "additive", "share_embeddings": False, "pooled_region": False}
@@ -36,7 +36,10 @@ def single(inputs, index):
     regions, tokens = int(near.region_mask[index].sum(-1).max()), int(near.caption_ids[index].count_nonzero(-1).max())
     own = slice(index, index + 1)
     parts = near.regions[own, :, :regions], near.region_mask[own, :, :regions], near.caption_ids[own, ..., :tokens]
-    return {"regions": inputs["regions"][index][inputs["region_mask"][index]][None], "neighbours": Neighbours(*parts, near.distances[own])}
+    return {
+        "regions": inputs["regions"][index][inputs["region_mask"][index]][None],
+        "neighbours": Neighbours(*parts, near.distances[own]),
+    }
 
 
 def test_a_caption_depends_on_neither_padding_nor_the_batch(model):
@@ -93,7 +96,9 @@ def test_greedy_free_running_equals_generate(model):
     free = model.language_model.continue_freely(
         model.encode(**inputs).context, 2, 9, lambda logits, *_: logits.index_fill(1, unwritten, -torch.inf).argmax(1)
     )
-    assert until_end(free[::2]) == until_end(free[1::2]) == until_end(model.generate(**inputs, num_beams=1, min_length=0))
+    assert (
+        until_end(free[::2]) == until_end(free[1::2]) == until_end(model.generate(**inputs, num_beams=1, min_length=0))
+    )
 
 
 def test_prefixes_of_different_lengths_are_continued_as_if_alone(model):

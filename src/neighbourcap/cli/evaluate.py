@@ -11,7 +11,6 @@ from ._model_options import add_model_arguments, generation_options, load_model
 from ._score_options import add_score_arguments, score_options
 
 
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help="a folder, an annotation file or a Hub data set id")
     parser.add_argument("--split", default="test", help="train, validation or test (default)")

@@ -15,14 +15,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help="a folder, an annotation file or a Hub data set id")
     parser.add_argument("--output_dir", metavar="DIR", help="where the model goes")
     parser.add_argument("--recipe", default="default", help=f"a YAML file, or one of: {', '.join(recipe_names())}")
-    parser.add_argument("--then", metavar="RECIPE", help="a second stage, such as scst; --then.KEY VALUE sets its settings")
+    parser.add_argument(
+        "--then", metavar="RECIPE", help="a second stage, such as scst; --then.KEY VALUE sets its settings"
+    )
     add_data_arguments(parser)
     kinds = {name: kind for name, kind in all_setting_types().items() if name not in ("output_dir", "strict")}
     parser.epilog = f"Any setting is a flag, --KEY VALUE (see docs/training.md and docs/models.md): {', '.join(kinds)}."
     for name in (prefix + name for name in kinds for prefix in ("", _THEN)):
         is_switch = bool in (kind := kinds[name.removeprefix(_THEN)], *get_args(kind))
         switch: dict[str, Any] = {"nargs": "?", "const": "true"} if is_switch else {}
-        parser.add_argument(f"--{name}", dest=f"set:{name}", default=argparse.SUPPRESS, help=argparse.SUPPRESS, **switch)
+        parser.add_argument(
+            f"--{name}", dest=f"set:{name}", default=argparse.SUPPRESS, help=argparse.SUPPRESS, **switch
+        )
 
 
 def run(args: argparse.Namespace) -> int:

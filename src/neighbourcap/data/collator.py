@@ -36,12 +36,16 @@ class Collator:
         if self._memory is not None:
             found, distances = self._rows[list(rows)], self._distances[list(rows)]
             rank = np.arange(found.shape[1]) + np.zeros(found.shape) if rng is None else rng.random(found.shape)
-            chosen = np.sort(np.argsort(np.where(found == NO_NEIGHBOUR, np.inf, rank))[:, : self.model.config.num_neighbours])
+            chosen = np.sort(
+                np.argsort(np.where(found == NO_NEIGHBOUR, np.inf, rank))[:, : self.model.config.num_neighbours]
+            )
             found, distances = np.take_along_axis(found, chosen, 1), np.take_along_axis(distances, chosen, 1)
             if rng is not None:
                 dropped = rng.random(len(found)) < self.neighbour_dropout
                 found[dropped], distances[dropped] = NO_NEIGHBOUR, np.inf
-            neighbours = gather_neighbours(self._memory, found, distances, self.model.caption_encoder, self.model.config, rng)
+            neighbours = gather_neighbours(
+                self._memory, found, distances, self.model.caption_encoder, self.model.config, rng
+            )
         return {"regions": regions, "region_mask": region_mask, "neighbours": neighbours}
 
     def captions(self, references: list[list[str]], per_image: int, rng: np.random.Generator) -> dict[str, Any]:

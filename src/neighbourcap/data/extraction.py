@@ -44,7 +44,10 @@ class CachedSplit:
 
     def identities(self) -> list[Identity]:
         groups = self.table["group"][:] if "group" in self.table.column_names else [None] * len(self)
-        return [Identity(str(image_id), *rest) for image_id, *rest in zip(self.table["image_id"][:], self.digests, groups, strict=True)]
+        return [
+            Identity(str(image_id), *rest)
+            for image_id, *rest in zip(self.table["image_id"][:], self.digests, groups, strict=True)
+        ]
 
 
 class _Sources:
@@ -115,7 +118,9 @@ def cache_features(
     size = max(1, min(_SHARD_IMAGES, math.ceil(len(ordered) / processes.count)))
     shards = [ordered[start : start + size] for start in range(0, len(ordered), size)]
     shards_of_mine = processes.share(shards)
-    with tqdm(desc="Extracting features", total=len(missing), unit="image", disable=not (missing and processes.is_main)) as bar:
+    with tqdm(
+        desc="Extracting features", total=len(missing), unit="image", disable=not (missing and processes.is_main)
+    ) as bar:
         # Own shards first; then wait for the rest, and take over what nobody is doing (another machine's share).
         for work, wait in ((shards_of_mine, False), (shards, True)):
             if wait:
@@ -125,8 +130,13 @@ def cache_features(
                     continue
                 with suppress(Timeout), cache.work_lock(shard).acquire(blocking=wait):
                     cache.refresh()
-                    rows = [missing[digest] for digest in shard if digest not in cache and missing[digest] not in problems]
-                    extracted = {digests[row]: regions for row, regions in _extract(sources, rows, extractor, processes.device, skip)}
+                    rows = [
+                        missing[digest] for digest in shard if digest not in cache and missing[digest] not in problems
+                    ]
+                    extracted = {
+                        digests[row]: regions
+                        for row, regions in _extract(sources, rows, extractor, processes.device, skip)
+                    }
                     if extracted:
                         cache.add(extracted)
                 bar.update(sum(digest in cache for digest in missing) - bar.n)
@@ -138,7 +148,9 @@ def cache_features(
     if len(kept) < len(dataset):
         logger.warning("%d of %d images couldn't be read and are left out.", len(dataset) - len(kept), len(dataset))
     table = dataset.with_format(None).remove_columns([sources.column])
-    return CachedSplit(table if len(kept) == len(table) else table.select(kept), [digests[row] for row in kept], cache, kept)
+    return CachedSplit(
+        table if len(kept) == len(table) else table.select(kept), [digests[row] for row in kept], cache, kept
+    )
 
 
 def _extract(

@@ -12,7 +12,16 @@ from filelock import FileLock, Timeout
 from huggingface_hub import constants
 
 from ..errors import StorageError
-from ..storage import FORMAT_VERSIONS, atomic_path, check_format, digest_json, read_json, remove_folder, unique_name, write_json
+from ..storage import (
+    FORMAT_VERSIONS,
+    atomic_path,
+    check_format,
+    digest_json,
+    read_json,
+    remove_folder,
+    unique_name,
+    write_json,
+)
 from ..vision.feature_spec import FeatureSpec
 
 _DESCRIPTION = "features.json"
@@ -21,7 +30,9 @@ CacheDir = str | os.PathLike[str] | None
 
 
 def cache_root(cache_dir: CacheDir = None) -> Path:
-    return Path(cache_dir or os.environ.get("NEIGHBOURCAP_CACHE") or Path(constants.HF_HOME, "neighbourcap")).expanduser()
+    return Path(
+        cache_dir or os.environ.get("NEIGHBOURCAP_CACHE") or Path(constants.HF_HOME, "neighbourcap")
+    ).expanduser()
 
 
 class FeatureCache:

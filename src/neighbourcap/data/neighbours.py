@@ -77,14 +77,18 @@ def attach_neighbours(data: Any, memory: NeighbourMemory, num_neighbours: int = 
         }
 
     # Mapped over the ids alone, so that no photo is decoded. The fingerprint spares hashing the memory.
-    added = data.with_format(None).select_columns(["image_id"]).map(
-        lambda _, positions: columns(positions),
-        with_indices=True,
-        batched=True,
-        remove_columns=["image_id"],
-        features=Features(_COLUMNS),
-        keep_in_memory=True,
-        new_fingerprint=unique_name(),
-        desc="Attaching neighbours",
+    added = (
+        data.with_format(None)
+        .select_columns(["image_id"])
+        .map(
+            lambda _, positions: columns(positions),
+            with_indices=True,
+            batched=True,
+            remove_columns=["image_id"],
+            features=Features(_COLUMNS),
+            keep_in_memory=True,
+            new_fingerprint=unique_name(),
+            desc="Attaching neighbours",
+        )
     )
     return concatenate_datasets([data, added], axis=1)

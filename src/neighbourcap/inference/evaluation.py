@@ -31,7 +31,10 @@ def collators_for(
     model: Captioner, dataset: Dataset, cache_dir: CacheDir, processes: Processes, strict: bool = False
 ) -> list[Collator]:
     """One for each member, which may have its own features and memory."""
-    return [Collator(member, cache_features(dataset, member.extractor, cache_dir, processes, strict)) for member in model.members]
+    return [
+        Collator(member, cache_features(dataset, member.extractor, cache_dir, processes, strict))
+        for member in model.members
+    ]
 
 
 @torch.no_grad()
@@ -51,7 +54,9 @@ def predict(
     tagger = model.tagger_index
     mine, results = processes.share(range(len(split))[:limit]), []
     model.eval()
-    for start in tqdm(range(0, len(mine), batch_size), "Captioning", delay=5, leave=False, disable=not processes.is_main):
+    for start in tqdm(
+        range(0, len(mine), batch_size), "Captioning", delay=5, leave=False, disable=not processes.is_main
+    ):
         rows = mine[start : start + batch_size]
         encodings = [
             collator.model.encode(**collator.images(rows), **model.options_for(collator.model, steering))
@@ -74,7 +79,9 @@ def predict(
 def score_predictions(model: Captioner, predictions: Predictions, **score_options: Any) -> dict[str, Any]:
     scores = score_captions(predictions.captions, predictions.references, **score_options)
     if (tagger := model.tagger_index) is not None:
-        scores |= attribute_scores(model.members[tagger].attribute_vocabulary, predictions.attributes, predictions.references)
+        scores |= attribute_scores(
+            model.members[tagger].attribute_vocabulary, predictions.attributes, predictions.references
+        )
     return scores
 
 
@@ -112,4 +119,6 @@ def evaluate_model(
     captioner = load_captioner(model)
     processes = Processes.alone(captioner.device)
     collators = collators_for(captioner, dataset, cache_dir, processes)
-    return score_predictions(captioner, predict(captioner, collators, processes, batch_size, **generate_kwargs), metrics=metrics)
+    return score_predictions(
+        captioner, predict(captioner, collators, processes, batch_size, **generate_kwargs), metrics=metrics
+    )

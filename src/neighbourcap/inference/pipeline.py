@@ -39,7 +39,9 @@ class CaptionPipeline(Pipeline):
     ) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         return {}, {**(generate_kwargs or {}), **kwargs}, {}
 
-    def __call__(self, inputs: Any, batch_size: int | None = None, num_workers: int | None = None, **kwargs: Any) -> Any:
+    def __call__(
+        self, inputs: Any, batch_size: int | None = None, num_workers: int | None = None, **kwargs: Any
+    ) -> Any:
         options = {**self._forward_params, **self._sanitize_parameters(**kwargs)[1]}
         size = next(size for size in (batch_size, self._batch_size, _DEFAULT_BATCH_SIZE) if size is not None)
         if size < 1:

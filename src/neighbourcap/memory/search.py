@@ -57,7 +57,9 @@ class ExactIndex:
             rows = torch.cdist(torch.from_numpy(queries), torch.from_numpy(self._vectors)).topk(count, largest=False)[1]
         # The fast kernels round differently for each batch size, so the final order is computed query by query.
         rows = np.sort(np.asarray(rows), axis=1)
-        gaps = np.stack([np.linalg.norm(self._vectors[row] - query, axis=1) for row, query in zip(rows, queries, strict=True)])
+        gaps = np.stack(
+            [np.linalg.norm(self._vectors[row] - query, axis=1) for row, query in zip(rows, queries, strict=True)]
+        )
         order = np.argsort(gaps, axis=1, kind="stable")
         rows, gaps = np.take_along_axis(rows, order, 1), np.take_along_axis(gaps, order, 1)
         same_key = gaps <= 1e-3 * np.linalg.norm(queries, axis=1, keepdims=True)

@@ -148,7 +148,9 @@ class Captioner(StoredModel, GenerationMixin):
         for member in self.members:
             extractor, spec = member.extractor, member.extractor.spec
             if photos and spec.backbone_id not in outputs:
-                outputs[spec.backbone_id] = extractor.run([photo[spec.preprocessing_id] for photo in photos], self.device)
+                outputs[spec.backbone_id] = extractor.run(
+                    [photo[spec.preprocessing_id] for photo in photos], self.device
+                )
             extracted = map(extractor.regions, outputs.get(spec.backbone_id, []))
             each = [next(extracted) if image.regions is None else image.regions for image in prepared]
             encodings.append(member.encode(*pad_regions(each), **self.options_for(member, options)))

@@ -38,7 +38,9 @@ class CaptionEnsemble(Captioner):
         _check_members(models)
         longest = max(model.max_new_tokens for model in models) - 1
         vocab_size = models[0].config.vocab_size
-        super().__init__(CaptionEnsembleConfig(num_members=len(models), vocab_size=vocab_size, max_caption_tokens=longest))
+        super().__init__(
+            CaptionEnsembleConfig(num_members=len(models), vocab_size=vocab_size, max_caption_tokens=longest)
+        )
         self.models = nn.ModuleList(models)
         self.tokenizer = models[0].tokenizer
         self.generation_config = copy.deepcopy(models[0].generation_config)

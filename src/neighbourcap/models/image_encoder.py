@@ -13,6 +13,14 @@ from .neighbours import Neighbours
 from .refiners import REFINERS, Nodes
 
 
+def _projection(config: CaptionConfig) -> nn.Module:
+    if config.node_size is None:
+        return nn.Identity()
+    linear = nn.Linear(config.region_size, config.node_size)
+    nn.init.kaiming_normal_(linear.weight)  # as loud as the words, or the decoder is slow to listen to the image
+    return nn.Sequential(linear, nn.ReLU())
+
+
 class RegionProjection(nn.Module):
     """The pooled output and the other regions differ in their statistics, so each kind has its own weights."""
 
@@ -24,10 +32,7 @@ class RegionProjection(nn.Module):
         kinds = 2 if config.pooled_region else 1
         self.register_buffer("mean", torch.zeros(kinds, config.region_size))
         self.register_buffer("spread", torch.ones(kinds, config.region_size))
-        self.kinds = nn.ModuleList(
-            nn.Sequential(nn.Linear(config.region_size, config.node_size), nn.ReLU()) if config.node_size else nn.Identity()
-            for _ in range(kinds)
-        )
+        self.kinds = nn.ModuleList(_projection(config) for _ in range(kinds))
 
     def _by_kind(self, regions: Tensor) -> list[Tensor]:
         return [regions[..., :1, :], regions[..., 1:, :]] if len(self.kinds) == 2 else [regions]
@@ -42,7 +47,9 @@ class RegionProjection(nn.Module):
     def forward(self, regions: Tensor, mask: Tensor) -> Nodes:
         regions = regions.to(self.mean.dtype).masked_fill(~mask[..., None], 0)
         parts = zip(self.kinds, self._by_kind(regions), self.mean, self.spread, strict=True)
-        return Nodes(torch.cat([project((part - mean) / spread) for project, part, mean, spread in parts], dim=-2), mask)
+        return Nodes(
+            torch.cat([project((part - mean) / spread) for project, part, mean, spread in parts], dim=-2), mask
+        )
 
 
 class CaptionNodeEncoder(nn.Module):
@@ -58,8 +65,10 @@ class CaptionNodeEncoder(nn.Module):
         flat = ids.flatten(0, -2)
         positions = torch.arange(flat.shape[1], device=ids.device)
         mirrored = (mask.sum(-1).view(-1, 1) - 1 - positions) % flat.shape[1]
-        forwards, _ = self.forward_lstm(embed(flat))
-        backwards, _ = self.backward_lstm(embed(flat.gather(1, mirrored)))
+        # Many CPUs have no LSTM kernel for half precision.
+        with torch.autocast("cpu", enabled=False):
+            forwards, _ = self.forward_lstm(embed(flat))
+            backwards, _ = self.backward_lstm(embed(flat.gather(1, mirrored)))
         states = torch.cat([forwards, backwards.take_along_dim(mirrored[..., None], dim=1)], dim=-1)
         return Nodes(states.unflatten(0, ids.shape[:-1]), mask)
 

@@ -116,7 +116,9 @@ class CaptionModel(Captioner):
         image, summary = self.image_encoder(
             regions.to(self.device), mask.to(self.device, torch.bool), neighbours, self.language_model.embed
         )
-        encoding = self._read_image(image, summary, **{key: value for key, value in options.items() if value is not None})
+        encoding = self._read_image(
+            image, summary, **{key: value for key, value in options.items() if value is not None}
+        )
         encoding.neighbours = neighbours
         return encoding
 

@@ -57,9 +57,13 @@ class CaptionProcessor(ProcessorMixin):
             is_batch = isinstance(images, list | tuple) or getattr(images, "ndim", 0) == 4
             if is_batch and not len(images):
                 raise SettingError("The list of images is empty.")
-            data |= pad_pixels([photo_pixels(self.image_processor, image) for image in (images if is_batch else [images])])
+            data |= pad_pixels(
+                [photo_pixels(self.image_processor, image) for image in (images if is_batch else [images])]
+            )
         if text is not None:
-            data |= self._encoder.prompts([text] * len(data.get("pixel_values", [text])) if isinstance(text, str) else text)
+            data |= self._encoder.prompts(
+                [text] * len(data.get("pixel_values", [text])) if isinstance(text, str) else text
+            )
         if captions is not None:
             data |= self._encoder.targets([captions] if isinstance(captions, str) else captions)
         return BatchFeature(data, tensor_type=return_tensors)
@@ -81,7 +85,9 @@ class CaptionProcessor(ProcessorMixin):
             self.push_to_hub(kwargs.get("repo_id", Path(save_directory).name), **push_options(kwargs))
 
     @classmethod
-    def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], **kwargs: Any) -> "CaptionProcessor":
+    def from_pretrained(
+        cls, pretrained_model_name_or_path: str | os.PathLike[str], **kwargs: Any
+    ) -> "CaptionProcessor":
         source = ModelSource.resolve(pretrained_model_name_or_path, kwargs)
         settings = read_json(source.file(_CONFIG_FILE)).get("image_processor")
         source.file("tokenizer.json")

@@ -84,4 +84,6 @@ def naming_damage(what: str) -> Iterator[None]:
 
 def push_options(kwargs: dict[str, Any]) -> dict[str, Any]:
     """The arguments of `save_pretrained` that are meant for `push_to_hub`."""
-    return {key: kwargs[key] for key in ("commit_message", "private", "token", "revision", "create_pr") if key in kwargs}
+    return {
+        key: kwargs[key] for key in ("commit_message", "private", "token", "revision", "create_pr") if key in kwargs
+    }

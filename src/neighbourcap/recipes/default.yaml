@@ -2,4 +2,4 @@
 # Whatever isn't named here has the default of AiAConfig or CaptionTrainingArguments.
 family: aia
 backbone: google/siglip2-base-patch16-224
-max_train_minutes: 25
+max_train_minutes: 20

@@ -111,7 +111,9 @@ def model_card(
         hardware=f"{state.num_processes} {model.device.type.upper()} process{'es' * (state.num_processes > 1)}",
         start=f" It started from `{_public_name(args.model_name_or_path)}`." if args.model_name_or_path else "",
         settings=yaml.safe_dump(settings, sort_keys=False, allow_unicode=True),
-        memory_limit="\n- The memory holds the training captions as text, and features of the photos." if model.memory else "",
+        memory_limit="\n- The memory holds the training captions as text, and features of the photos."
+        if model.memory
+        else "",
     )
 
 

@@ -107,7 +107,9 @@ def download_checkpoint(repo_id: str, token: str | None) -> Path:
     try:
         snapshot = snapshot_download(repo_id, allow_patterns=[f"{HUB_CHECKPOINT}/*", "memory/*"], token=token)
     except Exception as error:
-        raise SettingError(f"{repo_id} is no checkpoint here, and the Hub didn't give it: {_first_line(error)}") from error
+        raise SettingError(
+            f"{repo_id} is no checkpoint here, and the Hub didn't give it: {_first_line(error)}"
+        ) from error
     if not Path(snapshot, HUB_CHECKPOINT).is_dir():
         raise SettingError(f"{repo_id} on the Hub holds no {HUB_CHECKPOINT}.")
     return Path(snapshot, HUB_CHECKPOINT)

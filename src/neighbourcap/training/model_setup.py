@@ -40,7 +40,9 @@ def load_single_model(name: Any, settings: Mapping[str, Any] | None = None, **op
     model = load_captioner(name, **options)
     if not isinstance(model, CaptionModel):
         raise SettingError(f"{name} is an ensemble. Train its members one by one.")
-    saved = model.config.to_dict() | {"family": next(key for key, family in FAMILIES.items() if isinstance(model, family))}
+    saved = model.config.to_dict() | {
+        "family": next(key for key, family in FAMILIES.items() if isinstance(model, family))
+    }
     changed = {key: value for key, value in (settings or {}).items() if saved.get(key) != value}
     for key, value in changed.items():
         if key not in _ADJUSTABLE or key not in saved:
@@ -52,7 +54,9 @@ def new_extractor(config: CaptionConfig, dataset: Dataset) -> RegionExtractor:
     if "features" in dataset.column_names:
         return RegionExtractor(FeatureSpec(read_regions(dataset[0]["features"]).shape[1]))
     if config.backbone is None:
-        raise DataError("These settings have no backbone: they are for precomputed regions. Name those with --features.")
+        raise DataError(
+            "These settings have no backbone: they are for precomputed regions. Name those with --features."
+        )
     extractor = RegionExtractor.from_backbone(
         config.backbone,
         grid=config.region_grid,

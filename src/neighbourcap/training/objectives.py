@@ -75,7 +75,9 @@ class SelfCritical:
                 module.train()
         with torch.no_grad():
             context = self.model.encode(**batch.inputs).context
-        samples = self._decode(context, self.args.scst_samples, lambda logits: draw(logits / self.args.scst_temperature))
+        samples = self._decode(
+            context, self.args.scst_samples, lambda logits: draw(logits / self.args.scst_temperature)
+        )
         texts, rewards = self._rewards(samples, batch.references)
         greedy = None
         if self.args.scst_baseline == "greedy":
@@ -84,7 +86,9 @@ class SelfCritical:
 
         labels = labels_of(samples)
         inputs = batch.inputs | self.model.training_inputs(batch.references)
-        output = wrapped(**inputs, input_ids=samples, labels=labels, temperature=self.args.scst_temperature, output_logits=False)
+        output = wrapped(
+            **inputs, input_ids=samples, labels=labels, temperature=self.args.scst_temperature, output_logits=False
+        )
         loss = (advantage * output.token_losses.sum(1)).sum() / (labels[:, 1:] != IGNORED_LABEL).sum()
         logs = {"reward": rewards.mean(), "advantage": advantage.abs().mean(), "dangling_share": dangling_share(texts)}
         if output.attribute_loss is not None:
@@ -94,7 +98,10 @@ class SelfCritical:
     def _decode(self, context: Any, per_image: int, pick: Callable[[Tensor], Tensor]) -> Tensor:
         unwritten = torch.tensor(self.model.unwritten_ids, device=self.model.device)
         return self.model.language_model.continue_freely(
-            context, per_image, self.model.max_new_tokens, lambda logits, *_: pick(logits.index_fill(1, unwritten, -torch.inf))
+            context,
+            per_image,
+            self.model.max_new_tokens,
+            lambda logits, *_: pick(logits.index_fill(1, unwritten, -torch.inf)),
         )
 
     def _rewards(self, ids: Tensor, references: list[list[str]]) -> tuple[list[str], Tensor]:
@@ -108,7 +115,9 @@ class SelfCritical:
             values = self._own_reward(texts, repeated)
         rewards = torch.as_tensor(values, dtype=torch.float32, device="cpu")
         if rewards.shape != (len(texts),):
-            raise TrainingError(f"The reward function must give one number per caption: {len(texts)}, not {tuple(rewards.shape)}.")
+            raise TrainingError(
+                f"The reward function must give one number per caption: {len(texts)}, not {tuple(rewards.shape)}."
+            )
         return texts, rewards.view(len(references), -1)
 
 
@@ -128,4 +137,6 @@ def import_reward(name: str) -> RewardFunction:
     try:
         return runpy.run_path(source)[function] if source.endswith(".py") else pkgutil.resolve_name(name)
     except (ImportError, AttributeError, KeyError, ValueError, OSError) as error:
-        raise SettingError(f"reward_function {name!r} isn't a `module:function` or `file.py:function`: {error!r}") from error
+        raise SettingError(
+            f"reward_function {name!r} isn't a `module:function` or `file.py:function`: {error!r}"
+        ) from error

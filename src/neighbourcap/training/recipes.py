@@ -71,7 +71,9 @@ def _typed(name: str, value: Any, kind: Any) -> Any:
             number = float(word)
             if float in options or number.is_integer():
                 return number if float in options else int(word) if word.isdecimal() else int(number)
-        elif dict in options and isinstance(mapping := yaml.safe_load(value) if isinstance(value, str) else value, dict):
+        elif dict in options and isinstance(
+            mapping := yaml.safe_load(value) if isinstance(value, str) else value, dict
+        ):
             return mapping
         elif list in options and isinstance(value, str | list):
             return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
@@ -97,11 +99,15 @@ def build_config(settings: Mapping[str, Any]) -> CaptionConfig:
         raise unknown_choice("family", family, FAMILIES)
     config_class = FAMILIES[family].config_class
     if foreign := own.keys() - config_class.setting_types():
-        raise SettingError(f"{min(foreign)} isn't a setting of the {family!r} family. Choose another --recipe or --family.")
+        raise SettingError(
+            f"{min(foreign)} isn't a setting of the {family!r} family. Choose another --recipe or --family."
+        )
     return config_class(**own)
 
 
-def load_recipe(recipe: str | os.PathLike[str] = "default", **overrides: Any) -> tuple[CaptionConfig, CaptionTrainingArguments]:
+def load_recipe(
+    recipe: str | os.PathLike[str] = "default", **overrides: Any
+) -> tuple[CaptionConfig, CaptionTrainingArguments]:
     """A new model's config and the training arguments, from a built-in recipe or a YAML file."""
     model, training = split_settings(typed_settings(read_recipe(recipe) | overrides))
     if "output_dir" not in training:

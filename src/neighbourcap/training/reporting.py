@@ -29,7 +29,9 @@ def check_trackers(names: list[str]) -> None:
 
 
 class Reporter:
-    def __init__(self, accelerator: Accelerator, args: CaptionTrainingArguments, state: TrainerState, images: int) -> None:
+    def __init__(
+        self, accelerator: Accelerator, args: CaptionTrainingArguments, state: TrainerState, images: int
+    ) -> None:
         self._accelerator, self._args, self._state = accelerator, args, state
         self._epochs_per_step = (args.global_batch_size or 0) / images
         if args.report_to:

@@ -56,7 +56,11 @@ def stored_arguments(resume: str | bool | None, output_dir: str, checkpoint: Pat
 
 def resumed_arguments(args: CaptionTrainingArguments, stored: dict[str, Any]) -> CaptionTrainingArguments:
     """`args` with what the run worked out when it began. Settings that would make it another run are refused."""
-    planned = {name: stored.get(name) for name in ("max_steps", "eval_steps", "global_batch_size") if getattr(args, name) is None}
+    planned = {
+        name: stored.get(name)
+        for name in ("max_steps", "eval_steps", "global_batch_size")
+        if getattr(args, name) is None
+    }
     args = replace(args, **planned)
     for name, value in args.to_dict().items():
         if name not in OPERATIONAL and stored.get(name, value) != value:
@@ -75,7 +79,11 @@ def check_output_dir(args: CaptionTrainingArguments, checkpoint: Path | None) ->
     earlier = _run_files(folder)
     if not earlier or (checkpoint is not None and checkpoint.resolve().parent == folder.resolve()):
         return False
-    if args.resume_from_checkpoint is True and (folder / ARGUMENTS_FILE).exists() and not (folder / SCORES_FILE).exists():
+    if (
+        args.resume_from_checkpoint is True
+        and (folder / ARGUMENTS_FILE).exists()
+        and not (folder / SCORES_FILE).exists()
+    ):
         logger.warning("%s has no checkpoint yet, so the run starts again.", folder)
         return True
     if checkpoint is not None and (folder / ARGUMENTS_FILE).exists() and not args.overwrite_output_dir:
@@ -86,7 +94,9 @@ def check_output_dir(args: CaptionTrainingArguments, checkpoint: Path | None) ->
         raise TrainingError(f"{folder} already holds {earlier[0].name}, from an earlier run or model. {advice}")
     start = Path(args.model_name_or_path or "").resolve()
     if args.model_name_or_path and (start == folder.resolve() or start in [path.resolve() for path in earlier]):
-        raise TrainingError(f"The run would overwrite {args.model_name_or_path}, which it starts from. Choose another --output_dir.")
+        raise TrainingError(
+            f"The run would overwrite {args.model_name_or_path}, which it starts from. Choose another --output_dir."
+        )
     return True
 
 

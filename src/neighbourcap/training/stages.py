@@ -42,7 +42,11 @@ class Stage:
         args = CaptionTrainingArguments(**training)
         # A saved model has its own settings, so the recipe's don't apply to it.
         saved = checkpoint or args.model_name_or_path
-        model = load_single_model(saved, model_flags, token=args.hub_token) if saved else build_config(model_settings | model_flags)
+        model = (
+            load_single_model(saved, model_flags, token=args.hub_token)
+            if saved
+            else build_config(model_settings | model_flags)
+        )
         return CaptionTrainer(model, args, data["train"], data.get("validation"), dataset_name=dataset_name).train()
 
 
@@ -77,5 +81,7 @@ def plan_stages(recipe: str, flags: Mapping[str, Any], then: str | None, then_fl
 
 def run_stages(stages: list[Stage], data: DatasetDict, dataset_name: str) -> dict[str, Any]:
     if "train" not in data:
-        raise DataError(f"The data has no training split, only: {', '.join(map(str, data))}. --resplit makes new splits.")
+        raise DataError(
+            f"The data has no training split, only: {', '.join(map(str, data))}. --resplit makes new splits."
+        )
     return [stage.run(data, dataset_name) for stage in stages][-1]

@@ -87,7 +87,9 @@ class CaptionTrainer:
             self._write_arguments()
             self._prepare_memory(split, resumed=checkpoint is not None)
             validation_collators = [] if validation is None else [Collator(self.model, validation)]
-            self._fit(split, validation_collators, checkpoint, publisher, starts_trained=isinstance(start, CaptionModel))
+            self._fit(
+                split, validation_collators, checkpoint, publisher, starts_trained=isinstance(start, CaptionModel)
+            )
             return self._finish(split, validation_collators, publisher)
 
     def evaluate(self, eval_dataset: Dataset | None = None) -> dict[str, Any]:
@@ -120,12 +122,16 @@ class CaptionTrainer:
         train, validation = (_captioned(dataset) for dataset in (self.train_dataset, self.eval_dataset))
         if train is None:
             raise DataError("The training split has no captioned image.")
-        self._extractor = start.extractor if isinstance(start, CaptionModel) else model_setup.new_extractor(start, train)
+        self._extractor = (
+            start.extractor if isinstance(start, CaptionModel) else model_setup.new_extractor(start, train)
+        )
         options = (self._extractor, self.args.cache_dir, self._processes, self.args.strict)
         split, held_out = cache_features(train, *options), validation and cache_features(validation, *options)
         self._extractor.unload()
         if len(split) < self._processes.count:
-            raise DataError(f"Only {len(split)} training images could be read: too few for {self._processes.count} process(es).")
+            raise DataError(
+                f"Only {len(split)} training images could be read: too few for {self._processes.count} process(es)."
+            )
         if not held_out:
             logger.warning("There is no validation split, so the last model is kept and there are no scores.")
         return split, held_out or None
@@ -141,9 +147,13 @@ class CaptionTrainer:
         self.model.to(self._processes.device)
         data = digest_json([split.digests, [digest_json(captions) for captions in split.table["captions"]]])
         if resumed and data != self.state.data_fingerprint:
-            raise TrainingError("The training data isn't what the run began with. Use --model_name_or_path for a new run.")
+            raise TrainingError(
+                "The training data isn't what the run began with. Use --model_name_or_path for a new run."
+            )
         if resumed and self.state.num_processes != self._processes.count:
-            logger.warning("The run had %d process(es). Its batches stay, but dropout will differ.", self.state.num_processes)
+            logger.warning(
+                "The run had %d process(es). Its batches stay, but dropout will differ.", self.state.num_processes
+            )
         self.state.data_fingerprint, self.state.num_processes = data, self._processes.count
 
     def _prepare_memory(self, split: CachedSplit, resumed: bool) -> None:
@@ -153,7 +163,9 @@ class CaptionTrainer:
             return
         memory = model.memory
         if resumed and memory.fingerprint != self.state.memory_fingerprint:
-            raise TrainingError("The memory has been changed since this checkpoint. Use --model_name_or_path for a new run.")
+            raise TrainingError(
+                "The memory has been changed since this checkpoint. Use --model_name_or_path for a new run."
+            )
         if self._processes.is_main:
             if memory is None or (self.args.replace_memory and not resumed):
                 memory = NeighbourMemory(model.extractor, config.retrieval_metric, config.regions_per_neighbour)
@@ -172,14 +184,21 @@ class CaptionTrainer:
     ) -> None:
         args, processes = self.args, self._processes
         collator = Collator(self.model, split, args.spare_neighbours, args.neighbour_dropout)
-        objective = CrossEntropy(collator, args) if args.objective == "xe" else SelfCritical(collator, args, self._reward)
+        objective = (
+            CrossEntropy(collator, args) if args.objective == "xe" else SelfCritical(collator, args, self._reward)
+        )
         accelerator = _accelerator(args, processes)
         stepper = Stepper(accelerator, processes, objective, args)
 
-        wanted = args.global_batch_size or args.per_device_train_batch_size * args.gradient_accumulation_steps * processes.count
+        wanted = (
+            args.global_batch_size
+            or args.per_device_train_batch_size * args.gradient_accumulation_steps * processes.count
+        )
         args.global_batch_size = min(wanted, len(split))
         if args.global_batch_size < processes.count:
-            raise SettingError(f"A global batch of {args.global_batch_size} can't be shared among {processes.count} processes.")
+            raise SettingError(
+                f"A global batch of {args.global_batch_size} can't be shared among {processes.count} processes."
+            )
         if args.max_steps is None:
             args.max_steps, began = steps_for_epochs(args, len(split)), time.perf_counter()
             if args.max_train_minutes is not None:
@@ -194,7 +213,9 @@ class CaptionTrainer:
             args.max_steps * args.global_batch_size / len(split),
         )
 
-        loop = TrainingLoop(stepper, self.state, (lambda: self._scores(validation, ["cider"])) if validation else None, publisher)
+        loop = TrainingLoop(
+            stepper, self.state, (lambda: self._scores(validation, ["cider"])) if validation else None, publisher
+        )
         try:
             if checkpoint is not None:
                 loop.restore(checkpoint)

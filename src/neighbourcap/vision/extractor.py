@@ -44,7 +44,9 @@ class RegionExtractor:
     ) -> "RegionExtractor":
         """Pin a backbone's revision, and run it once to learn its width."""
         with _naming_backbone(name):
-            config_file = Path(cached_file(name, "config.json", revision=revision))
+            if (found := cached_file(name, "config.json", revision=revision)) is None:
+                raise OSError("it has no config.json.")
+            config_file = Path(found)
             if Path(name).is_dir():
                 name = str(Path(name).resolve())
                 files = [config_file, *sorted(Path(name).glob("*.safetensors"))]

@@ -4,9 +4,9 @@ import math
 
 import pytest
 import torch
+from toy_world import ragged_mask
 
 from neighbourcap import AiARefiner, NeighbourcapError
-from toy_world import ragged_mask
 
 WIDTH, HEADS = 8, 2
 

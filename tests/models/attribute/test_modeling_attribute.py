@@ -2,11 +2,11 @@
 
 import pytest
 import torch
+from toy_world import random_inputs, random_model
 
 import neighbourcap
 from neighbourcap import NeighbourcapError
 from neighbourcap.text.tokenizers import BOS_ID, EOS_ID
-from toy_world import random_inputs, random_model
 
 PAPER = {"node_size": None, "pooled_region": False, "share_embeddings": False, "attention": "additive"}
 
@@ -31,9 +31,13 @@ def plain_model(model, regions, caption):
     hidden = memory = torch.zeros(model.config.hidden_size).double()
     chosen, scores, contexts, maps = [BOS_ID], [], [], []
     while chosen[-1] != EOS_ID:
-        phi, context, weights, hidden, memory = plain_step(model.predictor.sequence_model, regions, chosen[-1], hidden, memory)
+        phi, context, weights, hidden, memory = plain_step(
+            model.predictor.sequence_model, regions, chosen[-1], hidden, memory
+        )
         allowed = [token for token in range(EOS_ID, len(phi)) if token not in chosen]
-        chosen.append(EOS_ID if len(chosen) > model.config.max_attributes else max(allowed, key=lambda token: phi[token]))
+        chosen.append(
+            EOS_ID if len(chosen) > model.config.max_attributes else max(allowed, key=lambda token: phi[token])
+        )
         scores.append(phi[chosen[-1]].item())
         contexts.append(context)
         maps.append(weights)
@@ -54,7 +58,9 @@ def test_the_model_equals_the_plain_equations(hidden_size):
     assert any(described)
     plain = []
     for image, mask in enumerate(inputs["region_mask"]):
-        attributes, scores, maps, distributions = plain_model(model, inputs["regions"][image][mask], ids[image].tolist())
+        attributes, scores, maps, distributions = plain_model(
+            model, inputs["regions"][image][mask], ids[image].tolist()
+        )
         assert [tag["word"] for tag in described[image]] == [model.attribute_vocabulary.word(a) for a in attributes]
         for tag, score, weights in zip(described[image], scores, maps, strict=True):
             assert tag["score"] == pytest.approx(score, abs=1e-5)
@@ -62,11 +68,17 @@ def test_the_model_equals_the_plain_equations(hidden_size):
         plain.append(distributions)
     torch.testing.assert_close(batched, torch.stack(plain))
     direction, weights = torch.randn_like(batched), list(model.parameters())
-    torch.testing.assert_close(*(torch.autograd.grad(o, weights, direction, materialize_grads=True) for o in (batched, torch.stack(plain))))
+    torch.testing.assert_close(
+        *(torch.autograd.grad(o, weights, direction, materialize_grads=True) for o in (batched, torch.stack(plain)))
+    )
 
 
 def test_the_attribute_loss_is_the_cross_entropy_of_eq_6_and_joins_the_caption_loss():
-    model, regions, ids = random_model("attribute", **PAPER), random_inputs()["regions"][:1], torch.randint(3, 30, (1, 5))
+    model, regions, ids = (
+        random_model("attribute", **PAPER),
+        random_inputs()["regions"][:1],
+        torch.randint(3, 30, (1, 5)),
+    )
     labels = model.training_inputs([["k the c", "c e"]])
     assert labels["attribute_labels"].tolist() == [[BOS_ID, 4, 6, 12, EOS_ID]]
     hidden = memory = torch.zeros(model.config.hidden_size).double()
@@ -102,7 +114,10 @@ def test_a_trained_model_tags_photos_and_can_be_steered(attribute_dir, photo_fil
     assert "red" not in words
     inputs = pipe.processor(images=photo_files[0], text="A")
     blue = pipe.tokenizer("blue", add_special_tokens=False).input_ids[0]
-    chances = [pipe.model(**inputs, **how).logits[0, -1].softmax(0)[blue] for how in ({}, {"attributes": "blue", "banned_attributes": "red"})]
+    chances = [
+        pipe.model(**inputs, **how).logits[0, -1].softmax(0)[blue]
+        for how in ({}, {"attributes": "blue", "banned_attributes": "red"})
+    ]
     assert chances[1] > chances[0]
 
 

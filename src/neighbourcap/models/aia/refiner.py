@@ -35,7 +35,9 @@ class _Senders(NamedTuple):
 
     def as_parents(self) -> "_Senders":
         """Each node as the only sender of each of its children."""
-        return _Senders(self.keys[..., None, None, :, :], self.values[..., None, None, :, :], self.mask[..., None, None, :])
+        return _Senders(
+            self.keys[..., None, None, :, :], self.values[..., None, None, :, :], self.mask[..., None, None, :]
+        )
 
 
 class AiALayer(nn.Module):
@@ -101,7 +103,10 @@ class AiARefiner(nn.Module):
     ) -> None:
         super().__init__()
         check_heads(width, num_heads)
-        for kind, value, choices in (("aggregation", aggregation, ("gate", "max")), ("norm", norm, ("layer", "instance"))):
+        for kind, value, choices in (
+            ("aggregation", aggregation, ("gate", "max")),
+            ("norm", norm, ("layer", "instance")),
+        ):
             if value not in choices:
                 raise unknown_choice(kind, value, choices)
         self.layers = nn.ModuleList(AiALayer(width, num_heads, aggregation, norm, dropout) for _ in range(num_layers))

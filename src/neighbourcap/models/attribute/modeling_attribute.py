@@ -75,7 +75,9 @@ class AttributeDrivenForImageCaptioning(CaptionModel):
             return Encoding(decoder.prepare(image, summary))
         context = self.predictor.prepare(image, summary)
         labels = None if attribute_labels is None else attribute_labels.to(self.device)
-        sequences = self._choose(context, *(self._ids(words, len(summary)) for words in (attributes, banned_attributes)))
+        sequences = self._choose(
+            context, *(self._ids(words, len(summary)) for words in (attributes, banned_attributes))
+        )
         if labels is not None and self.training and self.config.true_attribute_share:
             is_true = (torch.rand(len(labels)) < self.config.true_attribute_share).tolist()
             mixed = zip(is_true, _attribute_lists(labels), _attribute_lists(sequences), strict=True)
@@ -86,7 +88,9 @@ class AttributeDrivenForImageCaptioning(CaptionModel):
         caption_context = decoder.prepare(context_features, summary)
         if variant != "attributes":
             vector = binary_vector(observation.ids, self.attribute_vocabulary.size).to(self.dtype)
-            caption_context["attribute_gates" if variant == "a5" else "hidden"] = self.vector_projection(vector)  # eq. 7
+            caption_context["attribute_gates" if variant == "a5" else "hidden"] = self.vector_projection(
+                vector
+            )  # eq. 7
         return Encoding(caption_context, attributes=observation, attribute_loss=loss)
 
     def _ids(self, words: Words, batch_size: int) -> list[list[int]]:
@@ -112,7 +116,9 @@ class AttributeDrivenForImageCaptioning(CaptionModel):
 
     def _require_predictor(self) -> None:
         if self.predictor is None:
-            raise SettingError("This model only attends to regions (attribute_variant='regions'): it has no attributes.")
+            raise SettingError(
+                "This model only attends to regions (attribute_variant='regions'): it has no attributes."
+            )
 
     @torch.no_grad()
     def predict_attributes(self, pixel_values: Tensor | None = None, **inputs: Any) -> list[list[dict[str, Any]]]:

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+
+.PHONY: help setup test test-slow test-real lint format
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-10s %s\n", $$1, $$2}' Makefile
+
+setup: $(READY) ## Install the package and its tools into .venv
+
+$(READY): pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+test: $(READY) ## Run the tests, which need no data and no network
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-slow: $(READY) ## Run the paper-sized recipes, and install the wheel
+	$(BIN)/pytest -m 'slow and not real_data'
+
+test-real: $(READY) ## Run the tests on the photos in ../shared/data; downloads backbones
+	$(BIN)/pytest -m real_data
+
+lint: $(READY) ## Run Ruff, mypy and import-linter
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(READY) ## Format the code
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .

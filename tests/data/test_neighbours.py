@@ -1,0 +1,76 @@
+import shutil
+
+import datasets
+import numpy as np
+import pytest
+import torch
+from transformers import AutoModelForImageTextToText
+
+import neighbourcap
+from neighbourcap.data.collator import Collator
+from neighbourcap.data.extraction import cache_features
+
+
+@pytest.fixture
+def model(model_dir):
+    return AutoModelForImageTextToText.from_pretrained(model_dir)
+
+
+def test_only_other_training_images_are_neighbours(model, toy_data):
+    data = neighbourcap.attach_neighbours(toy_data, model.memory, num_neighbours=4)
+    captions = dict(zip(toy_data["train"]["image_id"], toy_data["train"]["captions"], strict=True))
+    assert sorted(model.memory.image_ids) == sorted(captions)
+    for split in data.values():
+        assert split.column_names[:3] == ["image_id", "image", "captions"]
+        for row in split:
+            assert len(row["neighbour_ids"]) == 4
+            assert row["image_id"] not in row["neighbour_ids"]
+            assert row["neighbour_captions"] == [captions[name] for name in row["neighbour_ids"]]
+            assert row["neighbour_distances"] == sorted(row["neighbour_distances"])
+
+
+def test_the_result_survives_saving_selecting_and_shuffling(model, toy_data, tmp_path):
+    attached = neighbourcap.attach_neighbours(toy_data["train"], model.memory, 3)
+    expected = dict(zip(attached["image_id"], attached["neighbour_ids"], strict=True))
+    attached.shuffle(seed=0).select(range(5, 25)).save_to_disk(tmp_path)
+    loaded = datasets.load_from_disk(tmp_path).shuffle(seed=1)
+    for data in (loaded, neighbourcap.attach_neighbours(loaded, model.memory, 3)):
+        assert [row["neighbour_ids"] for row in data] == [expected[name] for name in loaded["image_id"]]
+        assert data[0]["image"].size == (40, 32)
+
+
+def test_a_copy_under_another_name_or_format_is_no_neighbour(model, toy_data, tmp_path):
+    toy_data["train"][0]["image"].save(tmp_path / "copy.bmp")
+    shutil.copy(
+        toy_data["train"].cast_column("image", datasets.Image(decode=False))[0]["image"]["path"], tmp_path / "copy.png"
+    )
+    copies = datasets.Dataset.from_dict({"image_id": ["a", "b"], "image": [str(file) for file in tmp_path.iterdir()]})
+    for names in neighbourcap.attach_neighbours(copies, model.memory, 100)["neighbour_ids"]:
+        assert len(names) == 39
+        assert "photo00.png" not in names
+
+
+def test_what_is_missing_is_masked_and_not_faked(trainer_for, toy_data):
+    trainer = trainer_for(data={"train": toy_data["train"].select([0, 1])}, max_steps=1, num_neighbours=3)
+    trainer.train()
+    model = trainer.model
+    collator = Collator(model, cache_features(trainer.train_dataset, model.extractor))
+    near = collator.images([0, 1])["neighbours"]
+    assert near.region_mask.any(-1).tolist() == [[True, False, False]] * 2
+    assert near.caption_ids.any(-1).tolist() == [
+        [[True, True], [False] * 2, [False] * 2],
+        [[True, False], [False] * 2, [False] * 2],
+    ]
+    inputs = collator.images([0, 1])
+    before = model(**inputs).logits
+    inputs["neighbours"].regions[:, 1:] = 9
+    assert torch.equal(model(**inputs).logits, before)
+
+
+def test_training_draws_among_the_nearest_and_sometimes_drops_all(model, toy_data):
+    split = cache_features(toy_data["train"], model.extractor)
+    nearest = neighbourcap.attach_neighbours(toy_data["train"], model.memory, 5)[0]["neighbour_distances"]
+    drawn = Collator(model, split, 2, 0.25).images([0] * 200, np.random.default_rng(0))["neighbours"].distances
+    dropped = drawn.isinf().all(1)
+    assert 30 < dropped.sum() < 70
+    assert sorted(set(drawn[~dropped].flatten().tolist())) == pytest.approx(nearest)

@@ -1,0 +1,117 @@
+import json
+
+import numpy as np
+import pytest
+
+from neighbourcap import NeighbourcapError, NeighbourMemory
+from neighbourcap.memory.memory import Identity
+from neighbourcap.vision.extractor import RegionExtractor
+from neighbourcap.vision.feature_spec import FeatureSpec
+
+SPEC = FeatureSpec(6, "a/backbone", "abc", {}, grid=4, pooled=True, objects=False)
+
+
+@pytest.fixture(params=["faiss", "torch"], autouse=True)
+def backend(request, monkeypatch):
+    monkeypatch.setenv("NEIGHBOURCAP_SEARCH", request.param)
+
+
+def images(count, seed=0):
+    return (np.random.default_rng(seed).normal(size=(count, 17, 6)) + 3).astype(np.float16)
+
+
+def build(folder, regions, metric="cosine", groups=None):
+    empty = NeighbourMemory(RegionExtractor(SPEC), metric, 5)
+    identities = [Identity(f"id{row}", f"digest{row}", groups and groups[row]) for row in range(len(regions))]
+    entries = [
+        empty.entry_of(image, [f"caption of {own.image_id}"], own)
+        for image, own in zip(regions, identities, strict=True)
+    ]
+    return empty.extended(entries, len(entries), folder)
+
+
+def keys_of(memory, regions):
+    return np.stack([memory.key_of(image) for image in regions])
+
+
+@pytest.mark.parametrize("metric", ["cosine", "l2"])
+def test_search_equals_the_definition_of_the_distance(tmp_path, metric):
+    stored, queries = images(200), images(30, seed=1)
+    memory = build(tmp_path, stored, metric)
+    ours, theirs = stored.astype(float), queries.astype(float)
+    if metric == "l2":
+        expected = np.linalg.norm(theirs[:, 1:].mean(1)[:, None] - ours[:, 1:].mean(1), axis=2)
+    else:
+        a, b = (part[:, 0] - ours[:, 0].mean(0) for part in (theirs, ours))
+        expected = 1 - a @ b.T / np.outer(np.linalg.norm(a, axis=1), np.linalg.norm(b, axis=1))
+    rows, distances = memory.search(keys_of(memory, queries), 9)
+    assert rows.tolist() == expected.argsort(1)[:, :9].tolist()
+    np.testing.assert_allclose(distances, np.sort(expected)[:, :9], atol=1e-5)
+
+
+def test_an_image_finds_neither_itself_nor_a_copy_nor_its_group(tmp_path):
+    stored = images(60)
+    stored[1] = stored[0]  # a copy under another name and digest
+    stored[2:50] = stored[0] + images(48, seed=2) / 100 - 0.03  # more shots than one round of search fetches
+    memory = build(tmp_path, stored, groups=["one", "copy"] + ["one"] * 48 + [None] * 10)
+    key = keys_of(memory, stored[:1])
+    assert memory.search(key, 2)[0].tolist() == [[0, 1]]
+    assert set(memory.search(key, 5, [Identity("id0", "digest0")])[0][0]) <= set(range(2, 50))
+    assert set(memory.search(key, 5, [Identity("id0", "digest0", "one")])[0][0]) <= set(range(50, 60))
+
+
+@pytest.mark.parametrize("size", [0, 1, 2])
+def test_a_small_memory_leaves_gaps(tmp_path, size):
+    memory = build(tmp_path, images(size))
+    rows, distances = memory.search(keys_of(memory, images(1, seed=3)), 4)
+    assert sorted(rows[0, :size]) == list(range(size))
+    assert rows[0, size:].tolist() == [-1] * (4 - size)
+    assert np.isfinite(distances[0]).tolist() == [True] * size + [False] * (4 - size)
+
+
+def test_an_entry_keeps_the_pooled_output_and_a_coarser_grid(tmp_path):
+    (image,) = images(1)
+    kept = build(tmp_path, [image])[0].regions
+    assert kept[0].tolist() == image[0].tolist()
+    np.testing.assert_allclose(kept[2], image[1:].reshape(4, 4, 6)[:2, 2:].astype(float).mean((0, 1)), atol=2e-3)
+
+
+def test_saving_survives_its_source_and_drops_old_segments(tmp_path):
+    memory = build(tmp_path / "first", images(5))
+    for file in (tmp_path / "first").iterdir():
+        file.unlink()
+    build(tmp_path / "second", images(3, seed=1)).save(tmp_path / "second")
+    memory.save(tmp_path / "second")
+    loaded = NeighbourMemory.load(tmp_path / "second")
+    loaded.save(tmp_path / "second")  # over the files that it has mapped
+    assert [entry.captions for entry in loaded] == [[f"caption of id{row}"] for row in range(5)]
+    assert loaded[4].regions.tolist() == memory[4].regions.tolist()
+    assert len(list((tmp_path / "second").iterdir())) == 4
+
+
+@pytest.mark.parametrize("pattern", ["*.keys.npy", "*.regions.npy", "*.parquet", "manifest.json"])
+@pytest.mark.parametrize("kept", [0, 0.6])
+def test_a_cut_off_file_is_named(tmp_path, pattern, kept):
+    build(tmp_path, images(20)).save(tmp_path)
+    (file,) = tmp_path.glob(pattern)
+    file.write_bytes(file.read_bytes()[: int(kept * file.stat().st_size)])
+    with pytest.raises(NeighbourcapError, match=file.name):
+        NeighbourMemory.load(tmp_path)
+
+
+def test_a_pickle_is_refused(tmp_path):
+    build(tmp_path, images(2)).save(tmp_path)
+    np.save(next(tmp_path.glob("*.keys.npy")), np.array([{}], dtype=object), allow_pickle=True)
+    with pytest.raises(NeighbourcapError, match="keys.npy is missing, damaged"):
+        NeighbourMemory.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"), [({"format_version": 99}, "format 99"), ({"segments": ["../x"]}, "isn't the name")]
+)
+def test_a_newer_or_wrong_manifest_is_refused(tmp_path, change, message):
+    build(tmp_path, images(2)).save(tmp_path)
+    manifest = tmp_path / "manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | change))
+    with pytest.raises(NeighbourcapError, match=message):
+        NeighbourMemory.load(tmp_path)

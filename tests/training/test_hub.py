@@ -1,0 +1,129 @@
+"""The real Hub client against a stand-in. It reads its endpoint on import, so it runs in a process of its own."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+from stand_in_hub import TOKEN, running_hub
+from toy_world import same_weights
+
+import neighbourcap
+
+CLIENT = """
+import contextlib, io, json, os, signal, sys
+from huggingface_hub import constants
+assert constants.ENDPOINT.startswith("http://127.0.0.1:")
+from transformers import pipeline
+import neighbourcap
+from neighbourcap.cli.main import main
+from neighbourcap.training import hub
+from neighbourcap.training.stepper import Stepper
+
+hub._RETRY_SECONDS = (0, 0)
+commands, photo, results, step = json.loads(sys.argv[1]), sys.argv[2], {}, Stepper.step
+
+def stop_at_five(self, number):
+    if name == "stopped" and number == 4:
+        os.kill(os.getpid(), signal.SIGTERM)
+    return step(self, number)
+
+Stepper.step = stop_at_five
+for name, command in commands.items():
+    with contextlib.redirect_stderr(io.StringIO()) as messages, contextlib.redirect_stdout(io.StringIO()):
+        results[name] = [main(command), messages.getvalue()]
+pipe = pipeline("image-to-text", model="user/pushed", trust_remote_code=True)
+neighbourcap.CaptionEnsemble([pipe.model, "user/pushed"]).push_to_hub("user/pair")
+pipe.model.save_pretrained("copy", push_to_hub=True)
+results["captions"] = [pipe(photo)] + [neighbourcap.pipeline(f"user/{name}")(photo) for name in ("pushed", "pair", "copy")]
+print(json.dumps(results))
+"""
+
+
+@pytest.fixture(scope="module")
+def session(tmp_path_factory, train_command, photo_files):
+    folder = tmp_path_factory.mktemp("hub")
+    run = {"max_steps": 8, "save_steps": 2}
+    commands = {
+        "denied": train_command(folder / "denied", **run, push_to_hub=True, hub_token="wrong"),
+        "pushed": train_command(folder / "pushed", **run, push_to_hub=True, hub_private_repo=True),
+        "down": train_command(folder / "down", **run, push_to_hub=True),
+        "public": train_command(
+            folder / "public", **run, push_to_hub=True, hub_model_id="user/down", hub_private_repo=True
+        ),
+        "stopped": train_command(folder / "stopped", **run, push_to_hub=True, hub_model_id="team/half"),
+        "resumed": train_command(folder / "resumed", **run, resume_from_checkpoint="team/half"),
+    }
+    with running_hub() as hub:
+        hub.trained_during_upload = None
+
+        def refuses_commit(repo):
+            """`down` always fails. The first upload of `pushed` hangs until training is over, and then fails."""
+            if repo != "user/pushed" or hub.trained_during_upload is not None:
+                return repo == "user/down"
+            deadline, scores = time.monotonic() + 120, folder / "pushed/scores.json"
+            while not scores.exists() and time.monotonic() < deadline:
+                time.sleep(0.05)
+            hub.trained_during_upload = scores.exists()
+            return True
+
+        hub.refuses_commit = refuses_commit
+        environment = {
+            "HF_ENDPOINT": hub.url,
+            "HF_HOME": str(folder / "home"),
+            "HF_TOKEN": TOKEN,
+            "NO_PROXY": "127.0.0.1",
+        }
+        environment |= {"HF_HUB_DISABLE_XET": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_OFFLINE": "0"}
+        command = [sys.executable, "-c", CLIENT, json.dumps(commands), photo_files[0]]
+        client = subprocess.run(command, cwd=folder, env=os.environ | environment, stdout=subprocess.PIPE, check=True)
+    return hub, folder, json.loads(client.stdout)
+
+
+def test_bad_credentials_and_a_public_repository_fail_before_training(session):
+    _, folder, results = session
+    for name, message in (("denied", "hf auth login"), ("public", "exists and is public")):
+        assert results[name][0] == 2
+        assert message in results[name][1]
+        assert not (folder / name).exists()
+
+
+def test_a_run_is_pushed_whole_without_waiting_for_uploads(session):
+    hub, _, results = session
+    assert results["pushed"][0] == 0
+    assert hub.trained_during_upload
+    assert "holds the training captions" in results["pushed"][1]
+    assert "Trying again" in results["pushed"][1]
+    summaries = [summary for repo, summary in hub.commits if repo == "user/pushed"]
+    assert summaries == ["Save checkpoint-2", "Save checkpoint-8", "Upload the trained model"]
+    files = hub.repos["user/pushed"]
+    assert {
+        "README.md",
+        "processor_config.json",
+        "memory/manifest.json",
+        "last-checkpoint/optimizer.safetensors",
+    } <= files.keys()
+    assert not any(path.startswith(("checkpoint-", ".")) for path in files)
+    assert b'neighbourcap.pipeline("user/pushed")' in files["README.md"]
+    assert hub.private["user/pushed"]
+
+
+def test_pipelines_load_what_was_pushed(session, photo_files):
+    _, folder, results = session
+    assert results["captions"] == [neighbourcap.pipeline(folder / "pushed")(photo_files[0])] * 4
+
+
+def test_a_hub_that_is_down_never_ends_a_run(session):
+    _, folder, results = session
+    assert results["down"][0] == 0
+    assert "The model is whole in" in results["down"][1]
+    assert same_weights(folder / "down", folder / "pushed")
+
+
+def test_a_run_resumes_from_what_it_pushed(session):
+    _, folder, results = session
+    assert (results["stopped"][0], results["resumed"][0]) == (130, 0)
+    assert "at step 5" in results["resumed"][1]
+    assert same_weights(folder / "resumed", folder / "pushed")
