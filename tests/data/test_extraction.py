@@ -76,13 +76,13 @@ def test_a_broken_photo_is_named_and_skipped_or_refused(extractor, toy_dir, tmp_
     assert split.table["image_id"][:] == [name for name in data["image_id"] if name != "photo05.png"]
     assert "photo05.png" in caplog.text
     assert "1 of 40 images" in caplog.text
-    with pytest.raises(NeighbourcapError, match="photo05.png"):
+    with pytest.raises(NeighbourcapError, match=r"photo05.png"):
         cache_features(data, extractor, tmp_path / "cache", strict=True)
 
 
 def test_too_little_disk_is_found_before_any_work(extractor, toy_data, tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=40 * 5 * 16 * 2 - 1))
-    with pytest.raises(NeighbourcapError, match="40 images need .* --cache_dir"):
+    with pytest.raises(NeighbourcapError, match=r"40 images need .* --cache_dir"):
         cache_features(toy_data["train"], extractor, tmp_path)
     assert not extractor.seen
 

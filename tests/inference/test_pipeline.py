@@ -80,7 +80,7 @@ def test_the_unknown_word_is_never_written(trainer_for, photo_files):
 
 
 def test_wrong_inputs_are_named(pipe, toy_data, tmp_path):
-    with pytest.raises(NeighbourcapError, match="nowhere.jpg"):
+    with pytest.raises(NeighbourcapError, match=r"nowhere.jpg"):
         pipe(tmp_path / "nowhere.jpg")
     with pytest.raises(NeighbourcapError, match="Choose one split"):
         pipe(toy_data)

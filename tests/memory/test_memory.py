@@ -102,7 +102,7 @@ def test_a_cut_off_file_is_named(tmp_path, pattern, kept):
 def test_a_pickle_is_refused(tmp_path):
     build(tmp_path, images(2)).save(tmp_path)
     np.save(next(tmp_path.glob("*.keys.npy")), np.array([{}], dtype=object), allow_pickle=True)
-    with pytest.raises(NeighbourcapError, match="keys.npy is missing, damaged"):
+    with pytest.raises(NeighbourcapError, match=r"keys.npy is missing, damaged"):
         NeighbourMemory.load(tmp_path)
 
 

@@ -101,7 +101,7 @@ def test_a_memory_of_another_backbone_is_refused(model_dir, toy_data, tmp_path):
         toy_data, toy_world.write_backbone(tmp_path / "other", seed=1), tmp_path / "run", max_steps=1
     )
     other.train()
-    with pytest.raises(NeighbourcapError, match="The memory was made with .*other"):
+    with pytest.raises(NeighbourcapError, match=r"The memory was made with .*other"):
         AiAForImageCaptioning.from_pretrained(model_dir).memory = other.model.memory
 
 
@@ -120,14 +120,14 @@ def test_missing_weights_a_pickle_and_a_newer_format_are_refused(model_dir, tmp_
     folder = shutil.copytree(model_dir, tmp_path / "model")
     weights = {name: weight.clone() for name, weight in load_file(folder / "model.safetensors").items()}
     save_file({name: w for name, w in weights.items() if "output_bias" not in name}, folder / "model.safetensors")
-    with pytest.raises(NeighbourcapError, match="lacks the weight language_model.output_bias"):
+    with pytest.raises(NeighbourcapError, match=r"lacks the weight language_model.output_bias"):
         neighbourcap.pipeline(folder)
     (folder / "model.safetensors").unlink()
     torch.save(weights, folder / "pytorch_model.bin")
-    with pytest.raises(NeighbourcapError, match="model.safetensors"):
+    with pytest.raises(NeighbourcapError, match=r"model.safetensors"):
         neighbourcap.pipeline(folder)
     (folder / "config.json").write_text(
         json.dumps(json.loads((folder / "config.json").read_text()) | {"format_version": 99})
     )
-    with pytest.raises(NeighbourcapError, match="format 99.*Upgrade"):
+    with pytest.raises(NeighbourcapError, match=r"format 99.*Upgrade"):
         neighbourcap.pipeline(folder)

@@ -37,7 +37,8 @@ for name, command in commands.items():
 pipe = pipeline("image-to-text", model="user/pushed", trust_remote_code=True)
 neighbourcap.CaptionEnsemble([pipe.model, "user/pushed"]).push_to_hub("user/pair")
 pipe.model.save_pretrained("copy", push_to_hub=True)
-results["captions"] = [pipe(photo)] + [neighbourcap.pipeline(f"user/{name}")(photo) for name in ("pushed", "pair", "copy")]
+pipes = [pipe, *(neighbourcap.pipeline(f"user/{name}") for name in ("pushed", "pair", "copy"))]
+results["captions"] = [pipe(photo) for pipe in pipes]
 print(json.dumps(results))
 """
 
@@ -103,7 +104,7 @@ def test_a_run_is_pushed_whole_without_waiting_for_uploads(session):
         "README.md",
         "processor_config.json",
         "memory/manifest.json",
-        "last-checkpoint/optimizer.safetensors",
+        "run/last-checkpoint/optimizer.safetensors",
     } <= files.keys()
     assert not any(path.startswith(("checkpoint-", ".")) for path in files)
     assert b'neighbourcap.pipeline("user/pushed")' in files["README.md"]
@@ -123,7 +124,8 @@ def test_a_hub_that_is_down_never_ends_a_run(session):
 
 
 def test_a_run_resumes_from_what_it_pushed(session):
-    _, folder, results = session
+    hub, folder, results = session
     assert (results["stopped"][0], results["resumed"][0]) == (130, 0)
+    assert all(path.startswith("run/") for path in hub.repos["team/half"]), "the root is for finished models"
     assert "at step 5" in results["resumed"][1]
     assert same_weights(folder / "resumed", folder / "pushed")

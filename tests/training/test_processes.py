@@ -41,7 +41,8 @@ def launch(*arguments):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    options = "--multi_gpu --num_processes 2 --num_machines 1 --mixed_precision no --dynamo_backend no --main_process_ip 127.0.0.1"
+    options = "--multi_gpu --num_processes 2 --num_machines 1 --mixed_precision no"
+    options += " --dynamo_backend no --main_process_ip 127.0.0.1"
     command = [
         sys.executable,
         "-m",

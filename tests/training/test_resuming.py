@@ -66,15 +66,16 @@ def signal_at(monkeypatch, step, number):
     ],
     ids=["xe", "attribute", "scst"],
 )
+@pytest.mark.parametrize("step", [7, 4], ids=["plain step", "validation due"])
 def test_a_signal_saves_first_and_resuming_is_bit_exact(
-    train_command, toy_dir, model_dir, tmp_path, monkeypatch, settings, number
+    train_command, toy_dir, model_dir, tmp_path, monkeypatch, settings, number, step
 ):
     settings = RUN | settings | ({"model_name_or_path": model_dir} if settings.get("recipe") == "scst" else {})
     assert main(train_command(tmp_path / "straight", **settings)) == 0
     with monkeypatch.context() as patch:
-        signal_at(patch, 6, number)
+        signal_at(patch, step - 1, number)
         assert main(train_command(tmp_path / "stopped", **settings)) == 130
-    assert [path.name for path in checkpoints_in(tmp_path / "stopped")] == ["checkpoint-7"]  # mid-epoch
+    assert [path.name for path in checkpoints_in(tmp_path / "stopped")] == [f"checkpoint-{step}"]  # mid-epoch
     assert resume(toy_dir, tmp_path / "stopped") == 0
     assert_same_run(tmp_path / "straight", tmp_path / "stopped")
 
@@ -122,6 +123,9 @@ def test_resuming_as_another_run_is_refused(train_command, toy_dir, tmp_path, ca
     assert main(train_command(tmp_path / "run", max_steps=2)) == 0
     for flag, value, message in (
         ("--seed", "7", "began with seed=42"),
+        ("--dropout", "0.3", "trained with dropout=0.1"),
+        ("--recipe", "scst", "--model_name_or_path"),
+        ("--then", "scst", "already holds"),
         ("--hidden_size", "8", "trained with hidden_size=28"),
     ):
         assert resume(toy_dir, tmp_path / "run", flag, value) == 2
@@ -129,7 +133,7 @@ def test_resuming_as_another_run_is_refused(train_command, toy_dir, tmp_path, ca
     annotations = shutil.copytree(toy_dir, tmp_path / "edited") / "dataset.json"
     annotations.write_text(annotations.read_text().replace("A red", "One red"))
     assert resume(annotations.parent, tmp_path / "run") == 2
-    assert "training data isn't what the run began with" in capsys.readouterr().err
+    assert "data isn't what the run began with" in capsys.readouterr().err
     shutil.rmtree(tmp_path / "run/checkpoint-2")
     assert resume(toy_dir, tmp_path / "run") == 2, "a finished model must not be trained over"
 

@@ -47,7 +47,7 @@ def test_the_command_leaves_a_model_its_arguments_scores_curves_and_card(
     assert not any(b"secret" in file.read_bytes() for file in folder.rglob("*") if file.is_file())
     assert Image.open(folder / "curves.png").width > 400
 
-    log = EventAccumulator(str(folder / "logs/neighbourcap")).Reload()
+    log = EventAccumulator(str(folder / "trackers/neighbourcap")).Reload()
     assert [event.step for event in log.Scalars("loss")] == [2, 4, 6]
     assert log.Scalars("eval_cider")[0].value == pytest.approx(scores["cider"])
 
@@ -69,7 +69,7 @@ def test_the_best_model_is_kept_and_a_run_without_gain_stops_early(trainer_for, 
     assert [path.name for path in checkpoints_in(tmp_path / "run")] == ["checkpoint-4", "checkpoint-6", "checkpoint-8"]
     assert same_weights(tmp_path / "run", tmp_path / "run/checkpoint-4")
     assert not same_weights(tmp_path / "run", tmp_path / "run/checkpoint-8")
-    assert not list((tmp_path / "run").glob("checkpoint-*/memory"))
+    assert not list((tmp_path / "run").glob("checkpoint-*/*/")), "the memory or the backbone was copied"
     assert len(neighbourcap.pipeline(tmp_path / "run/checkpoint-8").model.memory) == 40
 
 
@@ -117,7 +117,7 @@ def test_a_nan_stops_the_run_and_keeps_the_last_good_model(trainer_for, tmp_path
 
     monkeypatch.setattr(Stepper, "step", spoil)
     for name, eval_steps in (("validated", 4), ("early", 50)):
-        with pytest.raises(NeighbourcapError, match="NaN or infinite at step 6.* last good model"):
+        with pytest.raises(NeighbourcapError, match=r"NaN or infinite at step 6.* last good model"):
             trainer_for(name, max_steps=60, eval_steps=eval_steps, save_steps=4, logging_steps=4).train()
         assert same_weights(tmp_path / name, tmp_path / name / "checkpoint-4")
 
@@ -133,6 +133,12 @@ def test_nothing_is_overwritten_unasked(train_command, tmp_path, capsys):
     assert main([*train_command(tmp_path, max_steps=1), "--overwrite_output_dir"]) == 0
     assert [path.name for path in checkpoints_in(tmp_path)] == ["checkpoint-1"]
     assert (tmp_path / "notes.txt").exists()
+
+
+def test_a_folder_that_is_no_run_is_never_cleared(train_command, tmp_path):
+    (tmp_path / "README.md").write_text("mine")
+    assert main([*train_command(tmp_path, max_steps=1), "--overwrite_output_dir"]) == 2
+    assert (tmp_path / "README.md").read_text() == "mine"
 
 
 @pytest.mark.parametrize("tokenizer_type", ["open", "word"])
@@ -160,12 +166,13 @@ def test_precomputed_regions_train_and_caption_and_photos_are_refused(
     rng = np.random.default_rng(0)
     for photo in (toy_dir / "images").iterdir():
         np.save(tmp_path / "regions" / photo.stem, rng.random((rng.integers(10, 101), 12), dtype=np.float32))
+    np.save(tmp_path / "regions/photo00", np.ones((10, 5), np.float32))  # the first is odd, and mustn't decide
     assert (
         main(train_command(tmp_path / "run", features=tmp_path / "regions", regions_per_neighbour=20, max_steps=3)) == 0
     )
-    capsys.readouterr()
-    assert main(["caption", str(tmp_path / "regions"), "--model", str(tmp_path / "run")]) == 0
-    assert len(capsys.readouterr().out.splitlines()) == 56
+    assert "photo00.png: Expected regions of shape (regions, 12)" in capsys.readouterr().err
+    assert main(["caption", str(tmp_path / "regions"), "--model", str(tmp_path / "run")]) == 1
+    assert len(capsys.readouterr().out.splitlines()) == 55
     assert main(["caption", str(photo_files[0]), "--model", str(tmp_path / "run")]) == 2
     assert "precomputed regions" in capsys.readouterr().err
 
@@ -180,9 +187,15 @@ def test_staged_training_moves_one_module_at_a_time(trainer_for, tmp_path):
     assert moved == [{"image_encoder", "predictor"}, {"language_model", "vector_projection"}]
 
 
-def test_bfloat16_trains_and_stores_float32(trainer_for, tmp_path):
-    for precision in ("bf16", "auto"):
-        trainer_for(precision, mixed_precision=precision, max_steps=2).train()
+def test_bfloat16_trains_every_weight_and_stores_float32(trainer_for, tmp_path):
+    trained = []
+    for precision in ("bf16", "auto"):  # both options use weights without a gradient first, which autocast may cache
+        trainer_for(
+            precision, "attribute", refiner="aia", scheduled_sampling=0.5, mixed_precision=precision, max_steps=2
+        ).train()
+        moments = load_file(tmp_path / precision / "checkpoint-2/optimizer.safetensors")
+        trained.append({name: float(value) for name, value in moments.items() if name.endswith("step")})
+    assert trained[0] == trained[1]
     assert not same_weights(tmp_path / "bf16", tmp_path / "auto")
     assert {weight.dtype for weight in load_file(tmp_path / "bf16/model.safetensors").values()} == {torch.float32}
 
@@ -198,6 +211,7 @@ def test_bfloat16_trains_and_stores_float32(trainer_for, tmp_path):
         ({"recipe": "scst"}, "--model_name_or_path"),
         ({"regions_per_neighbour": 4}, "Try 1, 2, 5"),
         ({"max_attributes": 4}, "isn't a setting of the 'aia' family"),
+        ({"image_processing": "{do_resize: false}"}, "can't read a photo that is prepared as"),
         ({"report_to": "wandb"}, "pip install wandb"),
     ],
 )
@@ -205,3 +219,28 @@ def test_wrong_settings_are_refused_in_one_message(train_command, tmp_path, caps
     assert main(train_command(tmp_path, **settings)) == 2
     assert message in capsys.readouterr().err
     assert main(train_command(tmp_path, max_steps=1)) == 0, "the refusal left something behind"
+
+
+def test_a_plain_table_trains_keeps_its_spelling_and_its_groups_apart(toy_dir, backbone_dir, tmp_path, capsys):
+    folder = shutil.copytree(toy_dir / "images", tmp_path / "shop")
+    texts = ["iPhone 15 Pro, Größe 10,5.", "一只狗在草地上跑。"]  # on snow, and on coal
+    rows = [f'{file.name};"{texts[index % 2]}";item{index // 4}' for index, file in enumerate(sorted(folder.iterdir()))]
+    (folder / "list.csv").write_text("\n".join(["File;Caption;Item", *rows]), encoding="utf-8-sig")
+    settings = toy_world.SETTINGS | {
+        "backbone": backbone_dir,
+        "max_steps": 80,
+        "num_evaluations": 1,
+        "learning_rate": 0.01,
+    }
+    assert (
+        main(["train", str(folder), *toy_world.flags(output_dir=tmp_path / "run", group_column="item", **settings)])
+        == 0
+    )
+    assert json.loads(capsys.readouterr().out)["tokenizer"] == "ptb+characters"
+
+    pipe = neighbourcap.pipeline(tmp_path / "run")
+    assert [result["generated_text"] for (result,) in pipe([folder / "photo00.png", folder / "photo01.png"])] == texts
+    train = neighbourcap.load_captions(folder, group_column="item")["train"]
+    group_of = dict(zip(train["image_id"], train["group"], strict=True))
+    for row in neighbourcap.attach_neighbours(train, pipe.model.memory, 100):
+        assert set(row["neighbour_ids"]) == {name for name, group in group_of.items() if group != row["group"]}

@@ -24,9 +24,10 @@ def _words(text: str) -> list[str]:
 
 def _device(text: str) -> torch.device:
     try:
-        return torch.empty(0, device=text).device
+        torch.empty(0, device=text)
     except (RuntimeError, AssertionError, ImportError) as error:
         raise argparse.ArgumentTypeError(f"{text!r} can't be used: {str(error).splitlines()[0]}") from error
+    return torch.device(text)  # without an index, "cuda" is each process's own GPU
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:

@@ -2,24 +2,20 @@
 
 import logging
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 
 import numpy as np
-import torch
-from datasets import Dataset, Image
+from datasets import Dataset
 from filelock import Timeout
 from tqdm.auto import tqdm
 
 from ..errors import DataError, ImageError
 from ..memory.memory import Identity
-from ..storage import digest_bytes, digest_file
 from ..vision.extractor import RegionExtractor
-from ..vision.region_files import read_regions
 from .feature_cache import CacheDir, FeatureCache
+from .image_sources import ImageSources
 from .processes import Processes
 
 logger = logging.getLogger(__name__)
@@ -50,35 +46,6 @@ class CachedSplit:
         ]
 
 
-class _Sources:
-    """A data set's photos or region files, undecoded."""
-
-    def __init__(self, dataset: Dataset) -> None:
-        self.column = "features" if "features" in dataset.column_names else "image"
-        if missing := {"image_id", self.column} - set(dataset.column_names):
-            raise DataError(f"The data set has no column {min(missing)!r}. Read it with neighbourcap.load_captions.")
-        self._values = dataset.select_columns([self.column]).with_format(None)
-        if isinstance(dataset.features[self.column], Image):
-            self._values = self._values.cast_column(self.column, Image(decode=False))
-
-    def __getitem__(self, row: int) -> Any:
-        value = self._values[row][self.column]
-        return read_regions(value) if self.column == "features" else value
-
-    def digest(self, row: int) -> tuple[str, int]:
-        """The digest of its content, and its number of regions where that is known."""
-        value = self[row]
-        if isinstance(value, np.ndarray):
-            return digest_bytes(value.tobytes() + str(value.shape).encode()), len(value)
-        if isinstance(value, dict) and value.get("bytes"):
-            return digest_bytes(value["bytes"]), 0
-        path = value.get("path") if isinstance(value, dict) else value
-        try:
-            return digest_file(Path(path or "")), 0
-        except OSError as error:
-            raise ImageError(f"Couldn't read {path}: {error.strerror}.") from error
-
-
 def cache_features(
     dataset: Dataset,
     extractor: RegionExtractor,
@@ -87,85 +54,88 @@ def cache_features(
     strict: bool = False,
 ) -> CachedSplit:
     """Extract what the cache lacks. An unreadable image is named and left out, or refused if `strict`."""
-    processes = processes or Processes.alone()
-    spec, sources, cache = extractor.spec, _Sources(dataset), FeatureCache(extractor.spec, cache_dir)
-    if sources.column == "features" and spec.backbone is not None:
-        raise DataError(f"The data holds precomputed regions, but the model reads photos with {spec.backbone}.")
-    digests: dict[int, str] = {}
-    missing: dict[str, int] = {}  # digest to row
-    first_rows: dict[str, int] = {}
-    problems: dict[int, ImageError] = {}
-    needed_bytes = 0
-
-    def skip(row: int, error: ImageError) -> None:
-        if strict:
-            raise error
-        problems[row] = error
-
-    for row in tqdm(range(len(dataset)), "Checking the cache", unit="image", delay=3, disable=not processes.is_main):
-        try:
-            digests[row], count = sources.digest(row)
-        except ImageError as error:
-            skip(row, error)
-            continue
-        if first_rows.setdefault(digests[row], row) == row and digests[row] not in cache:
-            missing[digests[row]] = row
-            needed_bytes += 2 * spec.width * (count or (spec.grid or 0) ** 2 + spec.pooled)
-    cache.check_space(needed_bytes, len(missing))
-
-    # Cut from all images and not the missing ones, so that every process and run cuts alike.
-    ordered = list(first_rows)
-    size = max(1, min(_SHARD_IMAGES, math.ceil(len(ordered) / processes.count)))
-    shards = [ordered[start : start + size] for start in range(0, len(ordered), size)]
-    shards_of_mine = processes.share(shards)
-    with tqdm(
-        desc="Extracting features", total=len(missing), unit="image", disable=not (missing and processes.is_main)
-    ) as bar:
-        # Own shards first; then wait for the rest, and take over what nobody is doing (another machine's share).
-        for work, wait in ((shards_of_mine, False), (shards, True)):
-            if wait:
-                processes.wait()
-            for shard in work:
-                if all(digest in cache for digest in shard):
-                    continue
-                with suppress(Timeout), cache.work_lock(shard).acquire(blocking=wait):
-                    cache.refresh()
-                    rows = [
-                        missing[digest] for digest in shard if digest not in cache and missing[digest] not in problems
-                    ]
-                    extracted = {
-                        digests[row]: regions
-                        for row, regions in _extract(sources, rows, extractor, processes.device, skip)
-                    }
-                    if extracted:
-                        cache.add(extracted)
-                bar.update(sum(digest in cache for digest in missing) - bar.n)
-        bar.update(sum(digest in cache for digest in missing) - bar.n)
-
+    sources, cache = ImageSources(dataset), FeatureCache(extractor.spec, cache_dir)
+    if sources.column == "features" and extractor.spec.backbone is not None:
+        raise DataError(
+            f"The data holds precomputed regions, but the model reads photos with {extractor.spec.backbone}."
+        )
+    job = _Extraction(sources, cache, extractor, processes or Processes.alone(), strict)
+    digests = job.survey(len(dataset))
+    job.fill(list(dict.fromkeys(digests.values())))
     kept = [row for row, digest in digests.items() if digest in cache]
-    for error in problems.values():
-        logger.warning("Skipped: %s", error)
+    table = dataset.with_format(None).remove_columns([sources.column])
     if len(kept) < len(dataset):
         logger.warning("%d of %d images couldn't be read and are left out.", len(dataset) - len(kept), len(dataset))
-    table = dataset.with_format(None).remove_columns([sources.column])
-    return CachedSplit(
-        table if len(kept) == len(table) else table.select(kept), [digests[row] for row in kept], cache, kept
-    )
+        table = table.select(kept)
+    return CachedSplit(table, [digests[row] for row in kept], cache, kept)
 
 
-def _extract(
-    sources: _Sources, rows: Sequence[int], extractor: RegionExtractor, device: torch.device, skip: Any
-) -> Iterator[tuple[int, np.ndarray]]:
-    for start in range(0, len(rows), _BATCH_IMAGES):
-        photos = {}
-        for row in rows[start : start + _BATCH_IMAGES]:
-            try:
-                if sources.column == "features":
-                    yield row, extractor.checked_regions(sources[row]).numpy()
-                else:
-                    photos[row] = extractor.pixels(sources[row])
-            except ImageError as error:
-                skip(row, error)
-        if photos:
-            for row, output in zip(photos, extractor.run(list(photos.values()), device), strict=True):
-                yield row, extractor.regions(output).numpy()
+@dataclass
+class _Extraction:
+    sources: ImageSources
+    cache: FeatureCache
+    extractor: RegionExtractor
+    processes: Processes
+    strict: bool
+    to_do: dict[str, int] = field(default_factory=dict)  # digest to row
+
+    def survey(self, count: int) -> dict[int, str]:
+        """The digest of each readable row. Notes which the cache lacks, and checks that they will fit."""
+        spec, digests, needed_regions = self.extractor.spec, {}, 0
+        for row in tqdm(range(count), "Checking the cache", unit="image", delay=3, disable=not self.processes.is_main):
+            with self._skipping_unreadable(row):
+                digests[row], regions = self.sources.digest(row)
+                if digests[row] not in self.cache and self.to_do.setdefault(digests[row], row) == row:
+                    needed_regions += regions or (spec.grid or 0) ** 2 + spec.pooled
+        self.cache.check_space(2 * spec.width * needed_regions, len(self.to_do))
+        return digests
+
+    def fill(self, digests: list[str]) -> None:
+        # Cut from all images and not the missing ones, so that every process and run cuts alike.
+        size = max(1, min(_SHARD_IMAGES, math.ceil(len(digests) / self.processes.count)))
+        shards = [digests[start : start + size] for start in range(0, len(digests), size)]
+        shown = bool(self.to_do) and self.processes.is_main
+        with tqdm(desc="Extracting features", total=len(self.to_do), unit="image", disable=not shown) as self._bar:
+            for shard in self.processes.share(shards):
+                with suppress(Timeout):  # another run is at it
+                    self._fill_shard(shard, wait=False)
+            self.processes.wait()
+            for shard in shards:  # what is left: another run's shards, or those of a machine with its own cache
+                self._fill_shard(shard, wait=True)
+
+    def _fill_shard(self, shard: list[str], wait: bool) -> None:
+        if not (wanted := [digest for digest in shard if digest in self.to_do]):
+            return
+        with self.cache.work_lock(shard).acquire(blocking=wait):
+            self.cache.refresh()
+            lacking = [digest for digest in wanted if digest not in self.cache]
+            self._bar.update(len(wanted) - len(lacking))
+            extracted: dict[str, np.ndarray] = {}
+            for start in range(0, len(lacking), _BATCH_IMAGES):
+                extracted |= self._extract(batch := lacking[start : start + _BATCH_IMAGES])
+                self._bar.update(len(batch))
+            if extracted:
+                self.cache.add(extracted)
+        for digest in wanted:
+            del self.to_do[digest]
+
+    def _extract(self, digests: list[str]) -> dict[str, np.ndarray]:
+        read = self.extractor.checked_regions if self.sources.column == "features" else self.extractor.pixels
+        images = {}
+        for digest in digests:
+            with self._skipping_unreadable(self.to_do[digest]):
+                images[digest] = read(self.sources[self.to_do[digest]])
+        if images and self.sources.column == "image":
+            outputs = self.extractor.run(list(images.values()), self.processes.device)
+            images = dict(zip(images, map(self.extractor.regions, outputs), strict=True))
+        return {digest: regions.numpy() for digest, regions in images.items()}
+
+    @contextmanager
+    def _skipping_unreadable(self, row: int) -> Iterator[None]:
+        try:
+            yield
+        except ImageError as error:
+            message = f"Image {self.sources.image_ids[row]}: {error}"
+            if self.strict:
+                raise ImageError(message) from error
+            logger.warning("Skipped. %s", message)

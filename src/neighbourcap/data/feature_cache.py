@@ -93,7 +93,8 @@ class FeatureCache:
         if needed > free:
             raise StorageError(
                 f"The features of {images} images need {needed / 1e9:.2f} GB, and {self.folder.parent} has "
-                f"{free / 1e9:.2f} GB free. Move the cache with --cache_dir, or free space with `neighbourcap cache prune`."
+                f"{free / 1e9:.2f} GB free. Move the cache with --cache_dir, "
+                "or free space with `neighbourcap cache prune`."
             )
 
 

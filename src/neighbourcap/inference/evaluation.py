@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from threading import Event
 from typing import Any
 
 import torch
@@ -44,6 +45,7 @@ def predict(
     processes: Processes,
     batch_size: int,
     limit: int | None = None,
+    stop: Event | None = None,
     **generate_kwargs: Any,
 ) -> Predictions:
     """Each process captions its share, and all get the whole result, with every image once."""
@@ -57,6 +59,8 @@ def predict(
     for start in tqdm(
         range(0, len(mine), batch_size), "Captioning", delay=5, leave=False, disable=not processes.is_main
     ):
+        if stop is not None and stop.is_set():
+            break
         rows = mine[start : start + batch_size]
         encodings = [
             collator.model.encode(**collator.images(rows), **model.options_for(collator.model, steering))
@@ -117,7 +121,8 @@ def evaluate_model(
 ) -> dict[str, Any]:
     """The scores of a model, a folder or a Hub id on one split. No image is its own neighbour."""
     captioner = load_captioner(model)
-    processes = Processes.alone(captioner.device)
+    processes = Processes.alone(captioner.device if captioner is model else None)
+    captioner.to(processes.device)
     collators = collators_for(captioner, dataset, cache_dir, processes)
     return score_predictions(
         captioner, predict(captioner, collators, processes, batch_size, **generate_kwargs), metrics=metrics

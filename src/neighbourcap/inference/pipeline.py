@@ -57,9 +57,11 @@ class CaptionPipeline(Pipeline):
 
     def _stream(self, inputs: Iterable[Any], batch_size: int, options: dict[str, Any]) -> Iterator[Captions]:
         prepared = map(self.preprocess, inputs)
+        per_image = {key: iter(options[key]) for key in STEERING_ARGUMENTS if _is_nested(options.get(key))}
         while batch := list(itertools.islice(prepared, batch_size)):
             with torch.no_grad():
-                outputs = self._forward(batch, **options)
+                own = {key: list(itertools.islice(lists, len(batch))) for key, lists in per_image.items()}
+                outputs = self._forward(batch, **options | own)
             yield from self.postprocess(outputs)
 
     def preprocess(self, image: Any) -> PreparedImage:
@@ -119,6 +121,10 @@ class CaptionPipeline(Pipeline):
 
     def push_to_hub(self, repo_id: str, **kwargs: Any) -> Any:
         return self.model.push_to_hub(repo_id, **kwargs)
+
+
+def _is_nested(words: Any) -> bool:
+    return isinstance(words, list | tuple) and not all(isinstance(word, str) for word in words)
 
 
 _LOADING_OPTIONS = ("revision", "token", "cache_dir", "local_files_only", "subfolder", "dtype")

@@ -11,7 +11,8 @@ from ..storage import FORMAT_VERSIONS, check_format
 from ..text.tokenizers import BOS_ID, EOS_ID, PAD_ID, TOKENIZER_TYPES
 
 MEMORY_FOLDER = "memory"
-RUN_MEMORY_FOLDER = "../memory"  # a checkpoint refers to its run's memory
+BACKBONE_FOLDER = "backbone"
+RUN_FOLDER = "../"  # a checkpoint refers to its run's memory and backbone
 
 
 class StoredConfig(PreTrainedConfig):
@@ -73,9 +74,10 @@ class CaptionConfig(StoredConfig):
     region_size: int = 768
     features: dict[str, Any] | None = None
     memory_folder: str | None = None
+    backbone_folder: str | None = None
 
     derived: ClassVar[frozenset[str]] = frozenset(
-        {"format_version", "vocab_size", "region_size", "features", "memory_folder"}
+        {"format_version", "vocab_size", "region_size", "features", "memory_folder", "backbone_folder"}
         | {"pad_token_id", "bos_token_id", "eos_token_id"}
     )
     choices: ClassVar[dict[str, tuple[str | None, ...]]] = {
@@ -84,7 +86,8 @@ class CaptionConfig(StoredConfig):
         "retrieval_metric": METRICS,
         "refiner_aggregation": ("gate", "max"),
         "refiner_norm": ("layer", "instance"),
-        "memory_folder": (None, MEMORY_FOLDER, RUN_MEMORY_FOLDER),
+        "memory_folder": (None, MEMORY_FOLDER, RUN_FOLDER + MEMORY_FOLDER),
+        "backbone_folder": (None, BACKBONE_FOLDER, RUN_FOLDER + BACKBONE_FOLDER),
     }
     may_be_zero: ClassVar[frozenset[str]] = frozenset({"num_neighbours", "captions_per_neighbour"})
 

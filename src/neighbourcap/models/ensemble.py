@@ -94,7 +94,9 @@ class CaptionEnsemble(Captioner):
         each = torch.stack([output.logits.float().log_softmax(-1) for output in outputs])
         logits = each.logsumexp(0) - math.log(len(outputs))
         output = CaptionOutput(
-            loss=None if labels is None else F.nll_loss(logits[:, :-1].flatten(0, 1), labels[:, 1:].flatten()),
+            loss=None
+            if labels is None
+            else F.nll_loss(logits[:, :-1].flatten(0, 1), labels[:, 1:].flatten().to(self.device)),
             logits=logits,
             cache=DecoderCache([o.cache.states[0] for o in outputs], outputs[0].cache.length) if use_cache else None,
             attentions=tuple(weights for o in outputs for weights in o.attentions or ()) or None,

@@ -14,13 +14,12 @@ from transformers import PreTrainedModel
 
 from ..errors import SettingError, StorageError
 from ..memory.memory import NeighbourMemory
-from ..storage import atomic_files
 from ..text.caption_encoder import IGNORED_LABEL
 from ..text.tokenizers import BOS_ID, PAD_ID
 from ..vision.extractor import RegionExtractor
 from ..vision.feature_spec import FeatureSpec
-from .captioner import Captioner, CaptionOutput, DecoderCache
-from .configuration_base import MEMORY_FOLDER, CaptionConfig
+from .captioner import STEERING_ARGUMENTS, Captioner, CaptionOutput, DecoderCache
+from .configuration_base import BACKBONE_FOLDER, MEMORY_FOLDER, RUN_FOLDER, CaptionConfig
 from .decoders.base import Context, Decoder
 from .image_encoder import ImageEncoder
 from .neighbours import Neighbours, gather_neighbours
@@ -28,8 +27,6 @@ from .processing import CaptionProcessor
 from .refiners import Nodes
 from .sequence_model import SequenceModel, next_labels
 from .stored_files import ModelSource
-
-_BACKBONE_FOLDER = "backbone"
 
 
 @dataclass
@@ -123,8 +120,10 @@ class CaptionModel(Captioner):
         return encoding
 
     def _read_image(self, image: Nodes, summary: Tensor, **options: Any) -> Encoding:
-        if options:
-            raise SettingError(f"`{next(iter(options))}` needs an attribute-driven model, and this isn't one.")
+        for name in options:
+            if name not in STEERING_ARGUMENTS:
+                raise TypeError(f"{type(self).__name__} got an unexpected argument {name!r}.")
+            raise SettingError(f"`{name}` needs an attribute-driven model, and this isn't one.")
         return Encoding(self.language_model.decoder.prepare(image, summary))
 
     def forward(
@@ -192,21 +191,21 @@ class CaptionModel(Captioner):
         folder: Path,
         staging: Path,
         embed_backbone: bool | None = None,
-        memory_folder: str = MEMORY_FOLDER,
+        as_checkpoint: bool = False,
         **options: Any,
     ) -> None:
-        if self.memory is not None and memory_folder == MEMORY_FOLDER:
-            self.memory.save(folder / MEMORY_FOLDER)
-        embeds = self.config.embed_backbone if embed_backbone is None else embed_backbone
-        embeds = embeds and self.extractor.spec.backbone is not None
-        if embeds:
-            with atomic_files(folder / _BACKBONE_FOLDER) as backbone_staging:
-                self.extractor.backbone.save_pretrained(backbone_staging)
-        PreTrainedModel.save_pretrained(self, staging, **options)
         stored = copy.deepcopy(self.config)
-        stored.embed_backbone = embeds
-        stored.memory_folder = None if self.memory is None else memory_folder
+        wanted = self.config.embed_backbone if embed_backbone is None else embed_backbone
+        stored.embed_backbone = wanted and self.extractor.spec.backbone is not None
+        place = RUN_FOLDER if as_checkpoint else ""
+        stored.backbone_folder = place + BACKBONE_FOLDER if stored.embed_backbone else None
+        stored.memory_folder = None if self.memory is None else place + MEMORY_FOLDER
         stored.features = asdict(self.extractor.spec) if self.tokenizer is not None else None
+        if stored.backbone_folder == BACKBONE_FOLDER:
+            self.extractor.save_backbone(folder / BACKBONE_FOLDER)
+        if self.memory is not None and not as_checkpoint:
+            self.memory.save(folder / MEMORY_FOLDER)
+        PreTrainedModel.save_pretrained(self, staging, **options)
         stored.save_pretrained(staging)
 
     @classmethod
@@ -219,8 +218,8 @@ class CaptionModel(Captioner):
             raise StorageError(f"The model {source} is damaged: it lacks the weight {min(report['missing_keys'])}.")
         if model.config.features is not None:
             model.tokenizer = CaptionProcessor.from_pretrained(source.name, **source.options).tokenizer
-        if model.config.embed_backbone:
-            embedded = source.below(_BACKBONE_FOLDER)
+        if model.config.backbone_folder is not None:
+            embedded = source.below(model.config.backbone_folder)
             model.extractor = RegionExtractor(model.extractor.spec, embedded.name, **embedded.options)
         else:
             model.extractor = RegionExtractor(model.extractor.spec, **source.access)

@@ -109,9 +109,10 @@ class CaptionTrainingArguments:
         return {name: value for name, value in asdict(self).items() if name != "hub_token"}
 
 
-# These don't decide the weights, so a resumed run may change them. (More steps extend it.)
+# A resumed run may change these. More steps extend it, and its global batch stays.
 OPERATIONAL = frozenset(
     {"output_dir", "overwrite_output_dir", "resume_from_checkpoint", "model_name_or_path", "cache_dir", "strict"}
     | {"max_steps", "metrics", "save_steps", "save_total_limit", "logging_steps", "report_to", "disable_tqdm"}
-    | {"push_to_hub", "hub_model_id", "hub_private_repo", "hub_token", "per_device_eval_batch_size"}
+    | {"push_to_hub", "hub_model_id", "hub_private_repo", "hub_token"}
+    | {"per_device_train_batch_size", "per_device_eval_batch_size"}
 )

@@ -36,7 +36,8 @@ print(captioner("{example}")[0]["generated_text"])
 
 ## Training
 
-{objective} on {data}: {images} images with {captions} captions, {steps} steps in {minutes:.1f} minutes on {hardware}.{start}
+{objective} on {data}: {images} images with {captions} captions, {steps} steps in {minutes:.1f} minutes
+on {hardware}.{start}
 
 ![Training curves](curves.png)
 

@@ -9,14 +9,13 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from ..errors import StorageError
-from ..models.configuration_base import RUN_MEMORY_FOLDER
 from ..models.modeling_base import CaptionModel
 from ..models.stored_files import naming_damage
 from ..storage import FORMAT_VERSIONS, atomic_path, check_format, read_json, remove_folder, write_json
 
 ARGUMENTS_FILE = "training_args.json"
 STATE_FILE = "trainer_state.json"
-_OPTIMIZER_FILE = "optimizer.safetensors"
+OPTIMIZER_FILE = "optimizer.safetensors"
 _BEST_FILE = "best.safetensors"
 
 
@@ -27,6 +26,7 @@ class TrainerState:
     best_cider: float | None = None
     best_step: int | None = None
     evaluations_without_gain: int = 0
+    validation_due: bool = False
     train_seconds: float = 0.0
     data_fingerprint: str | None = None
     memory_fingerprint: str | None = None
@@ -52,8 +52,8 @@ def save_checkpoint(
 ) -> Path:
     target = run_folder / f"checkpoint-{state.global_step}"
     with atomic_path(target) as folder:
-        model.save_pretrained(folder, memory_folder=RUN_MEMORY_FOLDER)
-        save_file(optimizer, folder / _OPTIMIZER_FILE)
+        model.save_pretrained(folder, as_checkpoint=True)
+        save_file(optimizer, folder / OPTIMIZER_FILE)
         if best_weights is not None:
             save_file(best_weights, folder / _BEST_FILE)
         write_json(folder / ARGUMENTS_FILE, arguments)
@@ -83,4 +83,4 @@ def read_tensors(checkpoint: Path, state: TrainerState) -> tuple[dict[str, Tenso
     """The optimiser's moments, and the best weights so far."""
     with naming_damage(f"The checkpoint {checkpoint}"):
         best = None if state.best_step is None else load_file(checkpoint / _BEST_FILE)
-        return load_file(checkpoint / _OPTIMIZER_FILE), best and {name: weight.clone() for name, weight in best.items()}
+        return load_file(checkpoint / OPTIMIZER_FILE), best and {name: weight.clone() for name, weight in best.items()}

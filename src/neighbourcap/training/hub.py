@@ -10,11 +10,14 @@ from pathlib import Path
 from huggingface_hub import HfApi, snapshot_download
 
 from ..errors import SettingError, TrainingError
+from ..models.configuration_base import BACKBONE_FOLDER, MEMORY_FOLDER
 from ..storage import PARTIAL_PREFIX, link_or_copy, unique_name
 from .arguments import CaptionTrainingArguments
 
 logger = logging.getLogger(__name__)
-HUB_CHECKPOINT = "last-checkpoint"
+_RUN = "run"  # apart from the root, so that a model that is there stays whole until the new one is done
+HUB_CHECKPOINT = f"{_RUN}/last-checkpoint"
+_SHARED_FOLDERS = (MEMORY_FOLDER, BACKBONE_FOLDER)  # a checkpoint refers to these
 _RETRY_SECONDS = (1, 4, 15)
 
 
@@ -49,8 +52,9 @@ class HubPublisher:
         staging = self._folder / f"{PARTIAL_PREFIX}{unique_name()}"
         try:  # links of its own, since the checkpoint may be rotated away during the upload
             shutil.copytree(checkpoint, staging / HUB_CHECKPOINT, copy_function=link_or_copy)
-            if (self._folder / "memory").is_dir():
-                shutil.copytree(self._folder / "memory", staging / "memory", copy_function=link_or_copy)
+            for name in _SHARED_FOLDERS:
+                if (self._folder / name).is_dir():
+                    shutil.copytree(self._folder / name, staging / _RUN / name, copy_function=link_or_copy)
         except OSError as error:
             logger.warning("%s isn't pushed: %s", checkpoint.name, error)
             shutil.rmtree(staging, ignore_errors=True)
@@ -70,7 +74,7 @@ class HubPublisher:
                     self._worker = None
                     return
                 (staging, message), self._waiting = self._waiting, None
-            self._upload(staging, message)
+            self._upload(staging, message, f"{_RUN}/")
             shutil.rmtree(staging, ignore_errors=True)
 
     def wait(self) -> None:
@@ -80,12 +84,12 @@ class HubPublisher:
 
     def push_model(self, names: Sequence[str]) -> None:
         self.wait()
-        if self._upload(self._folder, "Upload the trained model", [*names, *(f"{name}/*" for name in names)]):
+        if self._upload(self._folder, "Upload the trained model", "", [*names, *(f"{name}/*" for name in names)]):
             logger.info("Pushed to %s/%s", self._api.endpoint, self.repo_id)
         else:
             logger.warning("The model is whole in %s. `--resume_from_checkpoint true` pushes it again.", self._folder)
 
-    def _upload(self, folder: Path, message: str, patterns: list[str] | None = None) -> bool:
+    def _upload(self, folder: Path, message: str, prefix: str, patterns: list[str] | None = None) -> bool:
         for pause in (*_RETRY_SECONDS, None):
             try:
                 self._api.upload_folder(
@@ -93,7 +97,7 @@ class HubPublisher:
                     folder_path=folder,
                     commit_message=message,
                     allow_patterns=patterns,
-                    delete_patterns=["memory/segment-*"],
+                    delete_patterns=[f"{prefix}{MEMORY_FOLDER}/segment-*"],
                 )
                 return True
             except Exception as error:
@@ -105,7 +109,7 @@ class HubPublisher:
 
 def download_checkpoint(repo_id: str, token: str | None) -> Path:
     try:
-        snapshot = snapshot_download(repo_id, allow_patterns=[f"{HUB_CHECKPOINT}/*", "memory/*"], token=token)
+        snapshot = snapshot_download(repo_id, allow_patterns=f"{_RUN}/*", token=token)
     except Exception as error:
         raise SettingError(
             f"{repo_id} is no checkpoint here, and the Hub didn't give it: {_first_line(error)}"

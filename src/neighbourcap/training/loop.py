@@ -3,7 +3,9 @@
 import logging
 import time
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
+from threading import Event
 from typing import Any, NoReturn
 
 from torch import Tensor
@@ -25,7 +27,7 @@ class TrainingLoop:
         self,
         stepper: Stepper,
         state: TrainerState,
-        validate: Callable[[], dict[str, Any]] | None,
+        validate: Callable[[Event], dict[str, Any] | None] | None,
         publisher: HubPublisher | None,
     ) -> None:
         self.stepper, self.state, self.validate, self.publisher = stepper, state, validate, publisher
@@ -33,7 +35,6 @@ class TrainingLoop:
         self.folder = Path(self.args.output_dir)
         self._best: dict[str, Tensor] | None = None
         self._last_good: dict[str, Tensor] | None = None
-        self._saved_step: int | None = None
 
     def restore(self, checkpoint: Path) -> None:
         optimizer, self._best = read_tensors(checkpoint, self.state)
@@ -43,21 +44,28 @@ class TrainingLoop:
         logger.info("Resuming from %s at step %d.", checkpoint, self.state.global_step)
 
     def run(self, starts_trained: bool) -> None:
-        self._reporter = Reporter(self.stepper.accelerator, self.args, self.state, self.stepper.images)
-        self._began = time.perf_counter() - self.state.train_seconds
-        try:
-            with deferred_signals() as stop_asked:
-                if starts_trained and self.state.best_step is None:  # so that the result is never worse than the start
-                    self._validate()
-                while not self._is_done():
-                    self._advance()
-                    if any(self.processes.gather(stop_asked.is_set())):
-                        self._save()
-                        raise KeyboardInterrupt(
-                            f"Stopped and saved at step {self.state.global_step}. Go on with --resume_from_checkpoint true."
-                        )
-        finally:
-            self._reporter.close()
+        args, state = self.args, self.state
+        self._reporter = Reporter(self.stepper.accelerator, args, state, self.stepper.images)
+        self._began = time.perf_counter() - state.train_seconds
+        state.validation_due |= (
+            starts_trained and self.validate is not None
+        )  # so that no result is worse than the start
+        with closing(self._reporter), deferred_signals() as stop_asked:
+            while state.validation_due or not self._is_done():
+                if not state.validation_due:
+                    self._step()
+                if state.validation_due:
+                    self._validate(stop_asked)
+                must_stop = any(self.processes.gather(stop_asked.is_set()))
+                is_save_step = state.global_step and state.global_step % (args.save_steps or args.eval_steps or 1) == 0
+                if must_stop or is_save_step or self._is_done():
+                    self._save()
+                if must_stop:
+                    raise KeyboardInterrupt(
+                        f"Saved at step {state.global_step}. Go on with --resume_from_checkpoint true."
+                    )
+        if state.global_step < (args.max_steps or 0):
+            logger.info("Stopped early: no gain in %d validations.", state.evaluations_without_gain)
         self._keep(self._best)
 
     def _is_done(self) -> bool:
@@ -65,7 +73,7 @@ class TrainingLoop:
         out_of_patience = patience is not None and self.state.evaluations_without_gain >= patience
         return out_of_patience or self.state.global_step >= (self.args.max_steps or 0)
 
-    def _advance(self) -> None:
+    def _step(self) -> None:
         args, state = self.args, self.state
         assert args.eval_steps is not None
         # Weights count as good once they have given a finite loss. Only needed until validation has found a best.
@@ -78,12 +86,8 @@ class TrainingLoop:
         self._last_good = snapshot or self._last_good
         state.global_step += 1
         self._reporter.step_done(logs)
-        if state.global_step % args.eval_steps == 0 or state.global_step == args.max_steps:
-            self._validate()
-        if state.global_step % (args.save_steps or args.eval_steps) == 0 or self._is_done():
-            self._save()
-        if self._is_done() and state.global_step != args.max_steps:
-            logger.info("Stopping early: no gain in %d validations.", state.evaluations_without_gain)
+        is_eval_step = state.global_step % args.eval_steps == 0 or state.global_step == args.max_steps
+        state.validation_due = is_eval_step and self.validate is not None
 
     def _fail(self) -> NoReturn:
         good = self._best or self._last_good
@@ -95,12 +99,14 @@ class TrainingLoop:
             "Try a lower --learning_rate, or --mixed_precision no."
         )
 
-    def _validate(self) -> None:
-        if self.validate is None:
-            return
+    def _validate(self, stop_asked: Event) -> None:
+        assert self.validate is not None
         if not self._weights_are_finite():
             self._fail()
-        state, scores = self.state, self.validate()
+        if (scores := self.validate(stop_asked)) is None:
+            return  # cut short by a signal; it stays due for the resumed run
+        state = self.state
+        state.validation_due = False
         is_gain = state.best_cider is None or scores["cider"] > state.best_cider
         state.evaluations_without_gain = 0 if is_gain else state.evaluations_without_gain + 1
         if is_gain or scores["cider"] == state.best_cider:  # on a tie, as with one validation image, the later wins
@@ -119,11 +125,8 @@ class TrainingLoop:
 
     def _save(self) -> None:
         state, scaler = self.state, self.stepper.accelerator.scaler
-        if self._saved_step == state.global_step:
-            return
         if not self._weights_are_finite():
             self._fail()
-        self._saved_step = state.global_step
         state.train_seconds = time.perf_counter() - self._began
         state.scaler = scaler.state_dict() if scaler else None
         if self.processes.is_main:

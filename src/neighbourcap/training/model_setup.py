@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import statistics
 import warnings
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -13,7 +14,7 @@ import torch
 from datasets import Dataset
 
 from ..data.extraction import CachedSplit
-from ..errors import DataError, SettingError
+from ..errors import DataError, ImageError, SettingError
 from ..models.auto import FAMILIES
 from ..models.configuration_base import CaptionConfig
 from ..models.ensemble import load_captioner
@@ -25,17 +26,20 @@ from ..vision.feature_spec import FeatureSpec
 from ..vision.region_files import read_regions
 
 logger = logging.getLogger(__name__)
+_WIDTH_SAMPLE = 25
 _STATISTICS_REGIONS = 20_000
 _COVERED_CAPTIONS = 0.995
 _TOKEN_LIMITS = (16, 200)
 # The settings that trained weights don't depend on.
-_ADJUSTABLE = frozenset(
+ADJUSTABLE = frozenset(
     {"dropout", "refiner_dropout", "max_caption_tokens", "min_word_count", "neighbour_caption_tokens"}
     | {"embed_backbone", "max_attributes", "true_attribute_share", "attribute_stage_share"}
 )
 
 
-def load_single_model(name: Any, settings: Mapping[str, Any] | None = None, **options: Any) -> CaptionModel:
+def load_single_model(
+    name: Any, settings: Mapping[str, Any] | None = None, may_adjust: bool = True, **options: Any
+) -> CaptionModel:
     """A saved model to train further, with `settings` applied where they can be."""
     model = load_captioner(name, **options)
     if not isinstance(model, CaptionModel):
@@ -45,14 +49,14 @@ def load_single_model(name: Any, settings: Mapping[str, Any] | None = None, **op
     }
     changed = {key: value for key, value in (settings or {}).items() if saved.get(key) != value}
     for key, value in changed.items():
-        if key not in _ADJUSTABLE or key not in saved:
+        if not (may_adjust and key in ADJUSTABLE and key in saved):
             raise SettingError(f"{name} was trained with {key}={saved.get(key)!r}, which can't become {value!r}.")
     return _rebuilt(model, model.tokenizer, **changed) if changed else model
 
 
 def new_extractor(config: CaptionConfig, dataset: Dataset) -> RegionExtractor:
     if "features" in dataset.column_names:
-        return RegionExtractor(FeatureSpec(read_regions(dataset[0]["features"]).shape[1]))
+        return RegionExtractor(FeatureSpec(_usual_width(dataset["features"][:_WIDTH_SAMPLE])))
     if config.backbone is None:
         raise DataError(
             "These settings have no backbone: they are for precomputed regions. Name those with --features."
@@ -66,6 +70,19 @@ def new_extractor(config: CaptionConfig, dataset: Dataset) -> RegionExtractor:
     )
     extractor.spec.check_region_count(config.regions_per_neighbour)
     return extractor
+
+
+def _usual_width(locators: list[str]) -> int:
+    """One broken or odd file mustn't decide for all."""
+    widths, errors = [], []
+    for locator in locators:
+        try:
+            widths.append(read_regions(locator).shape[1])
+        except ImageError as error:
+            errors.append(error)
+    if not widths:
+        raise errors[0]
+    return statistics.mode(widths)
 
 
 def family_of(config: CaptionConfig) -> type[CaptionModel]:
@@ -100,16 +117,14 @@ def new_model(config: CaptionConfig, extractor: RegionExtractor, split: CachedSp
 
 
 def with_new_words(model: CaptionModel, split: CachedSplit) -> CaptionModel:
-    """The model with room for the split's frequent words and longer captions; itself, if it needs none."""
+    """The model with room for the split's frequent words; itself, if it needs none."""
     captions, config = _all_captions(split), model.config
     tokenizer = extend_tokenizer(model.tokenizer, captions, config.min_word_count)
-    added = len(tokenizer) - config.vocab_size
-    length = config.max_caption_tokens
-    if added:
-        logger.info("The vocabulary gains %d words.", added)
-        length = max(length or 0, _fit_length(tokenizer, captions, None, report=False))
-    length = _fit_length(tokenizer, captions, length)
-    return _rebuilt(model, tokenizer, vocab_size=len(tokenizer), max_caption_tokens=length) if added else model
+    config.max_caption_tokens = _fit_length(tokenizer, captions, config.max_caption_tokens)
+    if len(tokenizer) == config.vocab_size:
+        return model
+    logger.info("The vocabulary gains %d words.", len(tokenizer) - config.vocab_size)
+    return _rebuilt(model, tokenizer, vocab_size=len(tokenizer))
 
 
 def _rebuilt(model: CaptionModel, tokenizer: Any, **changes: Any) -> CaptionModel:
@@ -126,12 +141,12 @@ def _all_captions(split: CachedSplit) -> list[str]:
     return [caption for captions in split.table["captions"][:] for caption in captions]
 
 
-def _fit_length(tokenizer: Any, captions: list[str], limit: int | None, report: bool = True) -> int:
+def _fit_length(tokenizer: Any, captions: list[str], limit: int | None) -> int:
     encoder = CaptionEncoder(tokenizer)
     lengths = np.array([len(encoder.tokens([caption])[0]) for caption in captions])
     if limit is None:
         limit = int(np.clip(np.quantile(lengths, _COVERED_CAPTIONS, method="higher"), *_TOKEN_LIMITS))
-    if report and (cut := int((lengths > limit).sum())):
+    if cut := int((lengths > limit).sum()):
         logger.warning(
             "%d of %d training captions are cut to %d tokens. --max_caption_tokens %d would keep all.",
             *(cut, len(captions), limit, lengths.max()),

@@ -89,7 +89,8 @@ class SelfCritical:
         output = wrapped(
             **inputs, input_ids=samples, labels=labels, temperature=self.args.scst_temperature, output_logits=False
         )
-        loss = (advantage * output.token_losses.sum(1)).sum() / (labels[:, 1:] != IGNORED_LABEL).sum()
+        # Per token of the longest caption allowed: a constant, so that the split into batches changes nothing.
+        loss = (advantage * output.token_losses.sum(1)).mean() / self.model.max_new_tokens
         logs = {"reward": rewards.mean(), "advantage": advantage.abs().mean(), "dangling_share": dangling_share(texts)}
         if output.attribute_loss is not None:
             loss, logs["attribute_loss"] = loss + output.attribute_loss, output.attribute_loss

@@ -10,20 +10,21 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from ..errors import SettingError, TrainingError
+from ..models.configuration_base import BACKBONE_FOLDER, MEMORY_FOLDER
 from ..models.stored_files import SHIM_MODULE
 from ..storage import read_json, remove_folder, remove_partials
 from .arguments import OPERATIONAL, CaptionTrainingArguments
-from .checkpoints import ARGUMENTS_FILE, STATE_FILE, checkpoints_in
+from .checkpoints import ARGUMENTS_FILE, OPTIMIZER_FILE, STATE_FILE, checkpoints_in
 from .hub import download_checkpoint
 
 logger = logging.getLogger(__name__)
 SCORES_FILE = "scores.json"
 CURVES_FILE = "curves.png"
 CARD_FILE = "README.md"
-LOGS_FOLDER = "logs"
+LOGS_FOLDER = "trackers"
 PUBLISHED = (
     *("config.json", "generation_config.json", "model.safetensors", "processor_config.json", f"{SHIM_MODULE}.py"),
-    *("tokenizer.json", "tokenizer_config.json", "memory", "backbone"),
+    *("tokenizer.json", "tokenizer_config.json", MEMORY_FOLDER, BACKBONE_FOLDER),
     *(ARGUMENTS_FILE, STATE_FILE, SCORES_FILE, CURVES_FILE, CARD_FILE),
 )
 
@@ -32,15 +33,20 @@ def _run_files(folder: Path) -> list[Path]:
     return [path for name in (*PUBLISHED, LOGS_FOLDER) if (path := folder / name).exists()] + checkpoints_in(folder)
 
 
+def _planned_steps(folder: Path) -> int | None:
+    return read_json(folder / ARGUMENTS_FILE).get("max_steps") if (folder / ARGUMENTS_FILE).exists() else None
+
+
 def find_checkpoint(resume: str | bool | None, output_dir: str, token: str | None = None) -> Path | None:
     """`resume` is True for the latest in `output_dir`, a checkpoint, a run's folder, or a Hub id."""
     if not resume:
         return None
     folder = Path(output_dir if resume is True else resume)
-    if (folder / "optimizer.safetensors").exists():
+    if (folder / OPTIMIZER_FILE).exists():
         return folder
     if found := checkpoints_in(folder):
-        return found[-1]
+        # A run that was taken back and given another length leaves later checkpoints of its earlier self.
+        return next((path for path in reversed(found) if _planned_steps(path) == _planned_steps(folder)), found[-1])
     if resume is True:
         return None
     if folder.exists() or folder.is_absolute() or len(folder.parts) != 2 or folder.parent.exists():
@@ -86,12 +92,16 @@ def check_output_dir(args: CaptionTrainingArguments, checkpoint: Path | None) ->
     ):
         logger.warning("%s has no checkpoint yet, so the run starts again.", folder)
         return True
-    if checkpoint is not None and (folder / ARGUMENTS_FILE).exists() and not args.overwrite_output_dir:
-        advice = "Resume into another --output_dir, or add --overwrite_output_dir."
-    else:
-        advice = "Continue it with --resume_from_checkpoint true, choose another --output_dir, or add --overwrite_output_dir."
+    if not any((folder / name).exists() for name in (ARGUMENTS_FILE, f"{SHIM_MODULE}.py")):
+        raise TrainingError(
+            f"{folder} holds a {earlier[0].name} that a run would replace. Choose another --output_dir."
+        )
     if not args.overwrite_output_dir:
-        raise TrainingError(f"{folder} already holds {earlier[0].name}, from an earlier run or model. {advice}")
+        resume = "" if args.resume_from_checkpoint else " To continue that run, add --resume_from_checkpoint true."
+        raise TrainingError(
+            f"{folder} already holds {earlier[0].name}, from an earlier run or model. "
+            f"Choose another --output_dir, or add --overwrite_output_dir.{resume}"
+        )
     start = Path(args.model_name_or_path or "").resolve()
     if args.model_name_or_path and (start == folder.resolve() or start in [path.resolve() for path in earlier]):
         raise TrainingError(
@@ -102,7 +112,8 @@ def check_output_dir(args: CaptionTrainingArguments, checkpoint: Path | None) ->
 
 def clear_run(folder: Path) -> None:
     """Remove what a run writes, and nothing else."""
-    for path in reversed(_run_files(folder)):
+    # The memory outlasts the checkpoints that need it, and the arguments, which mark a run, go last.
+    for path in sorted(_run_files(folder), key=lambda path: (path.name == ARGUMENTS_FILE, path.name == MEMORY_FOLDER)):
         remove_folder(path) if path.is_dir() else path.unlink()
 
 

@@ -1,7 +1,7 @@
 """What `neighbourcap train` does: settle the settings of each stage, then run one stage or two."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from ..errors import DataError, SettingError
 from . import run_folder
 from .arguments import CaptionTrainingArguments
 from .checkpoints import ARGUMENTS_FILE
-from .model_setup import load_single_model
+from .model_setup import ADJUSTABLE, load_single_model
 from .recipes import build_config, read_recipe, split_settings, typed_settings
 from .trainer import CaptionTrainer
 
@@ -37,16 +37,22 @@ class Stage:
         resume, output_dir = training.get("resume_from_checkpoint"), training["output_dir"]
         checkpoint = run_folder.find_checkpoint(resume, output_dir, training.get("hub_token"))
         if stored := run_folder.stored_arguments(resume, output_dir, checkpoint):
+            if self.recipe.get("objective", stored.get("objective")) != stored.get("objective"):
+                raise SettingError(
+                    f"The run to resume has the objective {stored.get('objective')}, and the recipe another. "
+                    "To go on from its model, name that with --model_name_or_path."
+                )
             inherited = {name: value for name, value in stored.items() if name not in _NOT_INHERITED}
             training |= inherited | {"output_dir": output_dir, "resume_from_checkpoint": resume} | training_flags
         args = CaptionTrainingArguments(**training)
-        # A saved model has its own settings, so the recipe's don't apply to it.
-        saved = checkpoint or args.model_name_or_path
-        model = (
-            load_single_model(saved, model_flags, token=args.hub_token)
-            if saved
-            else build_config(model_settings | model_flags)
-        )
+        model: Any
+        if checkpoint is not None:
+            model = load_single_model(checkpoint, model_flags, may_adjust=False)
+        elif args.model_name_or_path:  # it keeps its own sizes, whatever the recipe's are
+            adjusted = {name: value for name, value in model_settings.items() if name in ADJUSTABLE}
+            model = load_single_model(args.model_name_or_path, adjusted | model_flags, token=args.hub_token)
+        else:
+            model = build_config(model_settings | model_flags)
         return CaptionTrainer(model, args, data["train"], data.get("validation"), dataset_name=dataset_name).train()
 
 
@@ -71,9 +77,11 @@ def plan_stages(recipe: str, flags: Mapping[str, Any], then: str | None, then_fl
     shared = {name: value for name, value in split_settings(first.flags)[1].items() if name not in _FIRST_STAGE_ONLY}
     start = {"output_dir": str(folder), "model_name_or_path": str(folder / FIRST_STAGE_FOLDER)}
     second = Stage(typed_settings(read_recipe(then)), shared | start | typed_settings(then_flags))
-    if resume and has_last_stage:
+    if resume and has_last_stage and (folder / FIRST_STAGE_FOLDER / run_folder.SCORES_FILE).exists():
         return [second]
-    run_folder.check_output_dir(CaptionTrainingArguments(**split_settings(second.recipe | second.flags)[1]), None)
+    second.flags["resume_from_checkpoint"] = False
+    second_args = CaptionTrainingArguments(**split_settings(second.recipe | second.flags)[1])
+    run_folder.check_output_dir(replace(second_args, model_name_or_path=args.model_name_or_path), None)
     first.flags["output_dir"] = start["model_name_or_path"]
     first.flags["hub_model_id"] = args.hub_model_id or folder.resolve().name
     return [first, second]

@@ -66,6 +66,8 @@ class Stepper:
         logs = {name: sum(share[name] for share in shares) for name in sums}
         # Under fp16 an infinite gradient is routine: the scaler skips the step and lowers its scale.
         if not math.isfinite(logs["loss"]) or not (math.isfinite(norm) or self.accelerator.scaler):
+            if self.accelerator.scaler:
+                self.accelerator.scaler.update()  # or it would refuse the next step
             raise NotFiniteError
         for group in self._adam.param_groups:
             group["lr"] = logs["learning_rate"] = learning_rate(args, step, self.images)

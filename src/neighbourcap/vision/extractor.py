@@ -18,7 +18,7 @@ from transformers.utils import logging as transformers_logging
 from transformers.utils.hub import cached_file
 
 from ..errors import ImageError, MissingExtraError, NeighbourcapError, SettingError
-from ..storage import digest_file, digest_json
+from ..storage import atomic_files, digest_file, digest_json, read_json, write_json
 from .families import BackboneOutput, family_of
 from .feature_spec import FeatureSpec
 from .preprocessing import build_image_processor, photo_pixels, published_preprocessing
@@ -55,7 +55,14 @@ class RegionExtractor:
                 revision = config_file.parent.name
             settings = published_preprocessing(name, revision=revision) | preprocessing
         extractor = cls(FeatureSpec(0, name, revision, settings, grid, pooled))
-        (probe,) = extractor.run([extractor.pixels(Image.new("RGB", (224, 224)))], torch.device("cpu"))
+        try:  # not square, as most photos aren't
+            (probe,) = extractor.run([extractor.pixels(Image.new("RGB", (320, 240)))], torch.device("cpu"))
+        except NeighbourcapError:
+            raise
+        except (RuntimeError, TypeError, ValueError, AttributeError) as error:
+            raise SettingError(
+                f"The backbone {name} can't read a photo that is prepared as {settings}: {error}"
+            ) from error
         extractor.spec = replace(extractor.spec, width=len(probe.pooled), objects=probe.local.ndim == 2)
         return extractor
 
@@ -83,6 +90,17 @@ class RegionExtractor:
                 self._family = family_of(config.model_type)
                 self._backbone = model.eval().requires_grad_(False)
         return self._backbone
+
+    def save_backbone(self, folder: Path) -> None:
+        """Write the weights, unless `folder` has this revision of them already."""
+        marker = folder / "revision.json"
+        if marker.exists() and read_json(marker).get("revision") == self.spec.revision:
+            return
+        backbone = self.backbone
+        marker.unlink(missing_ok=True)
+        with atomic_files(folder) as staging, quiet_transformers():
+            backbone.save_pretrained(staging)
+        write_json(marker, {"revision": self.spec.revision})
 
     def unload(self) -> None:
         """Free the backbone's memory until the next photo."""

@@ -121,9 +121,19 @@ def test_a_trained_model_tags_photos_and_can_be_steered(attribute_dir, photo_fil
     assert chances[1] > chances[0]
 
 
+def test_each_photo_can_have_its_own_steering(attribute_dir, photo_files):
+    wanted = [["blue"], [], ["green"]]
+    results = neighbourcap.pipeline(attribute_dir)(
+        [photo_files[0]] * 3, attributes=wanted, return_attributes=True, batch_size=2
+    )
+    assert [
+        [tag["word"] for tag in result["attributes"] if tag["word"] in ("blue", "green")] for (result,) in results
+    ] == wanted
+
+
 def test_wrong_steering_is_named(attribute_dir, model_dir, photo_files):
     pipe = neighbourcap.pipeline(attribute_dir)
-    with pytest.raises(NeighbourcapError, match="Unknown attribute 'bleu'. Did you mean 'blue'"):
+    with pytest.raises(NeighbourcapError, match=r"Unknown attribute 'bleu'. Did you mean 'blue'"):
         pipe(photo_files[0], attributes=["bleu"])
     with pytest.raises(NeighbourcapError, match="'red' is given and banned"):
         pipe(photo_files[0], attributes="red", banned_attributes="red")

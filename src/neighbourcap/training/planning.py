@@ -1,10 +1,13 @@
-"""Turning `max_train_minutes` into a number of steps."""
+"""Working out a run's batch and length, once. A time budget becomes a number of steps here."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from ..errors import SettingError
+from .schedule import steps_for_epochs
 from .stepper import NotFiniteError, Stepper
 
 logger = logging.getLogger(__name__)
@@ -15,7 +18,27 @@ _TRIAL_IMAGES = 64
 _MARGIN = 0.92  # for checkpoints, and for a machine that slows as it warms
 
 
-def steps_within_budget(stepper: Stepper, validate: Callable[[int], object], validation_images: int) -> int:
+def plan_run(stepper: Stepper, validate: Callable[[int], object], validation_images: int) -> float:
+    """Fill in whichever of the global batch, `max_steps` and `eval_steps` is unset. Returns the seconds that took."""
+    args, processes, began = stepper.args, stepper.processes.count, time.perf_counter()
+    usual_batch = args.per_device_train_batch_size * args.gradient_accumulation_steps * processes
+    batch = args.global_batch_size = args.global_batch_size or min(usual_batch, stepper.images)
+    if batch < processes:
+        raise SettingError(f"A global batch of {batch} can't be shared among {processes} processes.")
+    if args.max_steps is None:
+        args.max_steps = steps_for_epochs(args, stepper.images)
+        if args.max_train_minutes is not None:
+            args.max_steps = _steps_within_budget(stepper, validate, validation_images)
+    args.eval_steps = args.eval_steps or math.ceil(args.max_steps / args.num_evaluations)
+    logger.info(
+        "Training %.1f million parameters on %d images: %d steps of %d, %.1f epochs.",
+        *(stepper.model.num_parameters() / 1e6, stepper.images, args.max_steps, batch),
+        args.max_steps * batch / stepper.images,
+    )
+    return time.perf_counter() - began
+
+
+def _steps_within_budget(stepper: Stepper, validate: Callable[[int], object], validation_images: int) -> int:
     """Time a few steps and a little validation, then undo them. `args.max_steps` is the most that is wanted."""
     args, processes = stepper.args, stepper.processes
     assert args.max_train_minutes is not None

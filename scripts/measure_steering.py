@@ -1,0 +1,59 @@
+"""How often does a given attribute reach the caption?
+
+For each validation photo, give one noun from its references that the model didn't predict, with no constraint on
+decoding, and count the captions that hold it with and without steering.
+"""
+
+import argparse
+import json
+import random
+from collections import Counter
+from collections.abc import Iterable
+
+import neighbourcap
+from neighbourcap.text.words import caption_words
+
+ARTICLES = {"a", "an", "the"}
+AFTER_A_NOUN = {"", "in", "on", "with", "of", "at", "is", "are", "near", "while"}
+
+
+def nouns_of(captions: Iterable[str]) -> set[str]:
+    """Words that often stand alone between an article and a preposition, "is" or the end."""
+    counts: Counter[str] = Counter()
+    as_noun: Counter[str] = Counter()
+    for words in map(caption_words, captions):
+        counts.update(words)
+        triples = zip(["", *words], words, [*words[1:], ""], strict=False)
+        as_noun.update(word for before, word, after in triples if before in ARTICLES and after in AFTER_A_NOUN)
+    return {word for word, count in as_noun.items() if count >= 0.15 * counts[word]}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data")
+    parser.add_argument("--model", required=True)
+    parser.add_argument("--photos", type=int, default=100)
+    args = parser.parse_args()
+    data, pipe, rng = neighbourcap.load_captions(args.data), neighbourcap.pipeline(args.model), random.Random(0)
+    nouns = nouns_of(caption for captions in data["train"]["captions"] for caption in captions)
+    nouns &= set(pipe.model.config.attribute_words)
+
+    trials = []
+    for row in data["validation"]:
+        photo = pipe.prepare(row["image"])
+        (plain,) = pipe(photo, return_attributes=True)
+        mentioned = {word for caption in row["captions"] for word in caption_words(caption)}
+        if missed := sorted(nouns & mentioned - {tag["word"] for tag in plain["attributes"]}):
+            noun = rng.choice(missed)
+            (steered,) = pipe(photo, attributes=[noun])
+            trials.append({"noun": noun, "plain": plain["generated_text"], "steered": steered["generated_text"]})
+        if len(trials) == args.photos:
+            break
+    holding = {
+        kind: sum(trial["noun"] in caption_words(trial[kind]) for trial in trials) for kind in ("plain", "steered")
+    }
+    print(json.dumps({"photos": len(trials), "captions_with_the_noun": holding, "trials": trials}, indent=1))
+
+
+if __name__ == "__main__":
+    main()
