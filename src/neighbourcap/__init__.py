@@ -24,8 +24,12 @@ from .vision.families import BackboneFamily, register_backbone
 if TYPE_CHECKING:
     from .data.formats import register_format
     from .data.loading import load_captions
+    from .data.memory_edits import add_to_memory, build_memory, remove_from_memory
+    from .data.memory_export import export_memory
     from .data.neighbours import attach_neighbours
+    from .inference.demo import build_demo
     from .inference.evaluation import evaluate_model
+    from .inference.explanation import explain
     from .inference.pipeline import CaptionPipeline, pipeline
     from .metrics.caption_metric import CaptionMetric
     from .metrics.comparison import compare_captions
@@ -52,9 +56,14 @@ __all__ = [
     "Decoder",
     "NeighbourMemory",
     "NeighbourcapError",
+    "add_to_memory",
     "attach_neighbours",
+    "build_demo",
+    "build_memory",
     "compare_captions",
     "evaluate_model",
+    "explain",
+    "export_memory",
     "load_captions",
     "load_recipe",
     "pipeline",
@@ -62,6 +71,7 @@ __all__ = [
     "register_decoder",
     "register_format",
     "register_refiner",
+    "remove_from_memory",
     "score_captions",
 ]
 
@@ -71,13 +81,19 @@ _LAZY = {
     "CaptionPipeline": "inference.pipeline",
     "CaptionTrainer": "training.trainer",
     "CaptionTrainingArguments": "training.arguments",
+    "add_to_memory": "data.memory_edits",
     "attach_neighbours": "data.neighbours",
+    "build_demo": "inference.demo",
+    "build_memory": "data.memory_edits",
     "compare_captions": "metrics.comparison",
     "evaluate_model": "inference.evaluation",
+    "explain": "inference.explanation",
+    "export_memory": "data.memory_export",
     "load_captions": "data.loading",
     "load_recipe": "training.recipes",
     "pipeline": "inference.pipeline",
     "register_format": "data.formats",
+    "remove_from_memory": "data.memory_edits",
     "score_captions": "metrics.scores",
 }
 

@@ -86,7 +86,7 @@ def test_saving_survives_its_source_and_drops_old_segments(tmp_path):
     loaded.save(tmp_path / "second")  # over the files that it has mapped
     assert [entry.captions for entry in loaded] == [[f"caption of id{row}"] for row in range(5)]
     assert loaded[4].regions.tolist() == memory[4].regions.tolist()
-    assert len(list((tmp_path / "second").iterdir())) == 4
+    assert len(list((tmp_path / "second").glob("segment-*"))) == 3
 
 
 @pytest.mark.parametrize("pattern", ["*.keys.npy", "*.regions.npy", "*.parquet", "manifest.json"])

@@ -7,15 +7,21 @@ import torch
 
 from ..errors import SettingError
 from ..inference.pipeline import CaptionPipeline
-from ..memory.memory import NeighbourMemory
-from ..models.captioner import Captioner
+from ..models.captioner import PLAIN_SEARCH, Captioner
 from ..models.ensemble import load_captioner
+from ..models.stored_files import open_memory
 
 
 def _positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} isn't a whole number of at least 1.")
     return int(text)
+
+
+def _flag(text: str) -> bool:
+    if text.lower() not in ("true", "false"):
+        raise argparse.ArgumentTypeError(f"{text!r} is neither true nor false.")
+    return text.lower() == "true"
 
 
 def _words(text: str) -> list[str]:
@@ -35,7 +41,12 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     add("--model", action="append", metavar="M", help="a folder or a Hub id; repeat it for an ensemble")
     add("--revision", help="the model's branch, tag or commit on the Hub")
     add("--memory", metavar="DIR", help="use this memory in place of the model's")
-    add("--num_beams", type=_positive, metavar="N", help="default: the model's, 3")
+    add("--num_beams", type=_positive, metavar="N", help="default: the model's, 3; with consensus, 10")
+    add("--plain", action="store_true", help="plain beam search, as in the papers: turns off the next two")
+    add("--neighbour_words", type=_flag, nargs="?", const=True, metavar="BOOL", help="use the neighbours' own words")
+    add("--consensus", type=_flag, nargs="?", const=True, metavar="BOOL", help="let the neighbours choose the beam")
+    add("--banned_words", type=_words, metavar="A,B", help="words or phrases that no caption may hold")
+    add("--max_characters", type=_positive, metavar="N", help="the longest caption")
     add("--length_penalty", type=float, metavar="X", help="larger values favour longer captions among the beams")
     add("--attributes", type=_words, metavar="A,B", help="steer an attribute-driven model towards these words")
     add("--banned_attributes", type=_words, metavar="A,B", help="attributes that it may not predict")
@@ -48,14 +59,16 @@ def load_model(args: argparse.Namespace) -> Captioner:
         raise SettingError("Name a model with --model: a folder that `neighbourcap train` wrote, or a Hub id.")
     model: Any = load_captioner(args.model, revision=args.revision)
     if args.memory:
-        model.memory = NeighbourMemory.load(args.memory)
+        model.memory = open_memory(args.memory)
     return model
 
 
 def generation_options(args: argparse.Namespace) -> dict[str, Any]:
-    names = ("num_beams", "length_penalty", "attributes", "banned_attributes")
-    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+    names = ("num_beams", "length_penalty", "attributes", "banned_attributes", "banned_words", "max_characters")
+    given = {name: getattr(args, name) for name in (*names, *PLAIN_SEARCH) if getattr(args, name) is not None}
+    return (PLAIN_SEARCH if args.plain else {}) | given
 
 
-def load_pipeline(args: argparse.Namespace) -> CaptionPipeline:
-    return CaptionPipeline(load_model(args), device=args.device, batch_size=args.batch_size, **generation_options(args))
+def load_pipeline(args: argparse.Namespace, **options: Any) -> CaptionPipeline:
+    options |= generation_options(args)
+    return CaptionPipeline(load_model(args), device=args.device, batch_size=args.batch_size, **options)

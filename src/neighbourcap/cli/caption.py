@@ -12,6 +12,7 @@ from ._model_options import add_model_arguments, load_pipeline
 logger = logging.getLogger(__name__)
 
 SOME_SKIPPED = 1
+_MOST_WARNINGS = 10
 _KEEP_ON_ONE_LINE = str.maketrans({"\t": r"\t", "\n": r"\n", "\r": r"\r"})
 
 
@@ -31,19 +32,34 @@ def run(args: argparse.Namespace) -> int:
     from ..inference.captioning.inputs import check_paths
     from ..inference.captioning.job import caption_files
     from ..inference.captioning.output import check_output
+    from ..inference.evidence import UNFAMILIAR_BELOW
 
     # Before the model, which takes a while to load.
     check_paths(args.paths)
     if args.output:
         check_output(args.output)
+    unfamiliar = 0
+
+    def show(rows: Sequence[Mapping[str, Any]]) -> None:
+        nonlocal unfamiliar
+        _print_rows(rows)
+        for row in rows:
+            if row["familiarity"] is not None and row["familiarity"] < UNFAMILIAR_BELOW:
+                unfamiliar += 1
+                if unfamiliar <= _MOST_WARNINGS:
+                    logger.warning("%s is unlike anything in the memory, so its caption may be wrong.", row["path"])
+
     counts = caption_files(
-        load_pipeline(args),
+        load_pipeline(args, return_neighbours=True),
         args.paths,
         output=args.output,
         batch_size=args.batch_size,
         strict=args.strict,
-        on_rows=_print_rows,
+        with_evidence=True,
+        on_rows=show,
     )
+    if unfamiliar > _MOST_WARNINGS:
+        logger.warning("%d photos in all are unlike the memory. `neighbourcap memory add` teaches it.", unfamiliar)
     if args.output or counts.skipped:
         earlier = f", {counts.already_done} already in {args.output}" if counts.already_done else ""
         logger.info("%d captioned%s, %d skipped.", counts.captioned, earlier, counts.skipped)

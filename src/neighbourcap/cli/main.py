@@ -11,10 +11,14 @@ from ..errors import NeighbourcapError, unknown_choice
 
 COMMANDS = {
     "caption": "caption photos",
+    "explain": "write a page that shows the evidence for captions",
+    "demo": "caption and teach in the browser",
+    "memory": "build, edit, describe or export a memory",
     "train": "train a model, or fine-tune one",
     "evaluate": "score a model on a data set",
     "score": "score a file of predictions",
     "inspect": "show what a data set holds and what is wrong with it",
+    "neighbours": "show whether similar photos will help on a data set",
     "cache": "show or prune the feature cache",
 }
 REFUSED = 2
@@ -29,10 +33,10 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         if argv[:1] == [name]:
             module = importlib.import_module(f"{__package__}.{name}")
             module.add_arguments(command)
-            command.set_defaults(run=module.run)
+            command.set_defaults(run=module.run, parser=command)
     args, unknown = parser.parse_known_args([_with_underscores(word) for word in argv])
     if flags := [word.partition("=")[0] for word in unknown if word.startswith("--")]:
-        known = [flag for action in commands.choices[args.command]._actions for flag in action.option_strings]
+        known = [flag for action in args.parser._actions for flag in action.option_strings]
         raise unknown_choice("flag", flags[0], known)
     if unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")

@@ -9,7 +9,7 @@ import torch
 from ..memory.memory import NO_NEIGHBOUR
 from ..models.captioner import pad_regions
 from ..models.modeling_base import CaptionModel
-from ..models.neighbours import gather_neighbours
+from ..models.neighbours import RECALLED_ENTRIES, gather_neighbours
 from .extraction import CachedSplit
 from .neighbours import find_neighbours
 
@@ -21,10 +21,10 @@ class Collator:
         self, model: CaptionModel, split: CachedSplit, spare_neighbours: int = 0, neighbour_dropout: float = 0.0
     ) -> None:
         self.model, self.split, self.neighbour_dropout = model, split, neighbour_dropout
-        self._memory = model.memory if model.config.reads_neighbours else None
+        self._memory, self._pool = model.memory, model.config.num_neighbours + spare_neighbours
+        self._recalled = max(model.config.num_neighbours, RECALLED_ENTRIES)
         if self._memory is not None:
-            candidates = model.config.num_neighbours + spare_neighbours
-            self._rows, self._distances = find_neighbours(split, self._memory, candidates)
+            self._rows, self._distances = find_neighbours(split, self._memory, max(self._pool, self._recalled))
 
     def references(self, rows: Sequence[int]) -> list[list[str]]:
         return self.split.table[list(rows)]["captions"]
@@ -34,13 +34,12 @@ class Collator:
         regions, region_mask = pad_regions([torch.from_numpy(self.split.regions(row)) for row in rows])
         neighbours = None
         if self._memory is not None:
-            found, distances = self._rows[list(rows)], self._distances[list(rows)]
-            rank = np.arange(found.shape[1]) + np.zeros(found.shape) if rng is None else rng.random(found.shape)
-            chosen = np.sort(
-                np.argsort(np.where(found == NO_NEIGHBOUR, np.inf, rank))[:, : self.model.config.num_neighbours]
-            )
-            found, distances = np.take_along_axis(found, chosen, 1), np.take_along_axis(distances, chosen, 1)
+            count = self._recalled if rng is None else self._pool
+            found, distances = self._rows[list(rows), :count], self._distances[list(rows), :count]
             if rng is not None:
+                rank = np.where(found == NO_NEIGHBOUR, np.inf, rng.random(found.shape))
+                chosen = np.sort(np.argsort(rank)[:, : self.model.config.num_neighbours])
+                found, distances = np.take_along_axis(found, chosen, 1), np.take_along_axis(distances, chosen, 1)
                 dropped = rng.random(len(found)) < self.neighbour_dropout
                 found[dropped], distances[dropped] = NO_NEIGHBOUR, np.inf
             neighbours = gather_neighbours(

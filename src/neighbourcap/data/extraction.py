@@ -16,6 +16,7 @@ from ..memory.memory import Identity
 from ..vision.extractor import RegionExtractor
 from .feature_cache import CacheDir, FeatureCache
 from .image_sources import ImageSources
+from .photo_paths import note_paths
 from .processes import Processes
 
 logger = logging.getLogger(__name__)
@@ -63,6 +64,8 @@ def cache_features(
     digests = job.survey(len(dataset))
     job.fill(list(dict.fromkeys(digests.values())))
     kept = [row for row, digest in digests.items() if digest in cache]
+    if job.processes.is_main:
+        note_paths(((digests[row], path) for row in kept if (path := sources.path(row))), cache_dir)
     table = dataset.with_format(None).remove_columns([sources.column])
     if len(kept) < len(dataset):
         logger.warning("%d of %d images couldn't be read and are left out.", len(dataset) - len(kept), len(dataset))

@@ -25,6 +25,11 @@ class ImageSources:
         value = self._values[row][self.column]
         return read_regions(value) if self.column == "features" else value
 
+    def path(self, row: int) -> str | None:
+        """Of a photo that is a file of its own."""
+        value = self._values[row][self.column] if self.column == "image" else None
+        return (None if value.get("bytes") else value.get("path")) if isinstance(value, dict) else value
+
     def digest(self, row: int) -> tuple[str, int]:
         """The digest of its content, and its number of regions where that is known."""
         value = self[row]

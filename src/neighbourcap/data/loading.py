@@ -70,14 +70,21 @@ def load_captions(
     return DatasetDict({name: build_dataset(entries, options) for name, entries in splits.items()})
 
 
+def load_uncarved(data: Any, **options: Any) -> dict[str, Dataset]:
+    """As `load_captions`, but with only the source's own splits. Data that has none is all `train`."""
+    settings = DataOptions(**options)
+    splits = _read(data, settings, needs_images=True, carves=False)
+    return {name: build_dataset(entries, settings) for name, entries in splits.items()}
+
+
 def load_references(data: str | Path | Dataset | DatasetDict, **options: Any) -> dict[str, dict[str, list[str]]]:
     """Captions by split and image id. It takes `load_captions`' options, but also works with no images at hand."""
     splits = _read(data, DataOptions(**options), needs_images=False)
     return {name: {entry.image_id: entry.captions for entry in entries} for name, entries in splits.items()}
 
 
-def _read(data: object, options: DataOptions, needs_images: bool) -> Splits:
+def _read(data: object, options: DataOptions, needs_images: bool, carves: bool = True) -> Splits:
     problems = Problems(options.strict)
-    splits = read_splits(data, options, problems, check=check_header, needs_images=needs_images)
+    splits = read_splits(data, options, problems, check=check_header, needs_images=needs_images, carves=carves)
     problems.log()
     return splits

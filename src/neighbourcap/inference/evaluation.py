@@ -54,7 +54,7 @@ def predict(
         raise DataError("None of the images could be read.")
     steering = {key: generate_kwargs.pop(key) for key in STEERING_ARGUMENTS if key in generate_kwargs}
     tagger = model.tagger_index
-    mine, results = processes.share(range(len(split))[:limit]), []
+    mine, results = processes.share(range(len(split))[:limit]), list[tuple[int, str, list[str]]]()
     model.eval()
     for start in tqdm(
         range(0, len(mine), batch_size), "Captioning", delay=5, leave=False, disable=not processes.is_main

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -10,10 +11,13 @@ import torch
 from transformers import Pipeline
 
 from ..errors import DataError, SettingError
-from ..models.captioner import STEERING_ARGUMENTS, PreparedImage
+from ..memory.memory import NeighbourMemory
+from ..models.captioner import PLAIN_SEARCH, STEERING_ARGUMENTS, PreparedImage
 from ..models.ensemble import load_captioner
+from ..models.stored_files import open_memory
 from ..storage import digest_bytes, digest_json
 from ..vision.region_files import read_regions
+from .evidence import describe_captions, describe_neighbours
 
 _DEFAULT_BATCH_SIZE = 8
 Captions = list[dict[str, Any]]
@@ -23,16 +27,31 @@ class CaptionPipeline(Pipeline):
     """Gives each image a list of `{"generated_text": ...}`.
 
     It takes one image (a path, bytes, a PIL image, a float array of regions) or a list of them, and streams a data
-    set or an iterator. Other keywords go to `generate`; `text` is how the caption must begin.
+    set or an iterator. Other keywords go to `generate`; `text` is how the caption must begin. `return_neighbours`,
+    `return_confidence`, `return_words` and `return_attributes` add the evidence. Several threads may call it.
     """
 
     _load_processor = _load_image_processor = _load_feature_extractor = _load_tokenizer = False
     _pipeline_calls_generate = False  # the options are kept here, so that a call can override each
 
-    def __init__(self, model: Any, task: str = "image-to-text", **kwargs: Any) -> None:
+    def __init__(self, model: Any, task: str = "image-to-text", memory: Any = None, **kwargs: Any) -> None:
+        self._turn = threading.RLock()  # a batch uses every core, so threads lose nothing by taking turns
+        if memory is not None:
+            model.memory = memory if isinstance(memory, NeighbourMemory) else open_memory(memory)
         if kwargs.get("processor") is None:
             kwargs["processor"] = model.get_processor()
         super().__init__(model, task=task, **kwargs)
+
+    def reload_memory(self) -> bool:
+        """Take up the edits to the memory's folder, and say whether there were any. Running calls are unharmed."""
+        with self._turn:
+            changed = False
+            for member in self.model.members:
+                if (memory := member.memory) is not None and memory.folder is not None:
+                    stored = NeighbourMemory.load(memory.folder)
+                    if stored.fingerprint != memory.fingerprint:
+                        member.memory, changed = stored, True
+            return changed
 
     def _sanitize_parameters(
         self, generate_kwargs: dict[str, Any] | None = None, **kwargs: Any
@@ -59,8 +78,10 @@ class CaptionPipeline(Pipeline):
         prepared = map(self.preprocess, inputs)
         per_image = {key: iter(options[key]) for key in STEERING_ARGUMENTS if _is_nested(options.get(key))}
         while batch := list(itertools.islice(prepared, batch_size)):
-            with torch.no_grad():
-                own = {key: list(itertools.islice(lists, len(batch))) for key, lists in per_image.items()}
+            with self._turn, torch.no_grad():
+                own: dict[str, Any] = {
+                    key: list(itertools.islice(lists, len(batch))) for key, lists in per_image.items()
+                }
                 outputs = self._forward(batch, **options | own)
             yield from self.postprocess(outputs)
 
@@ -76,8 +97,15 @@ class CaptionPipeline(Pipeline):
     prepare = preprocess
 
     def _forward(
-        self, images: Sequence[PreparedImage], text: str | None = None, return_attributes: bool = False, **options: Any
-    ) -> dict[str, Any]:
+        self,
+        images: Sequence[PreparedImage],
+        text: str | None = None,
+        return_attributes: bool = False,
+        return_neighbours: bool = False,
+        return_confidence: bool = False,
+        return_words: bool = False,
+        **options: Any,
+    ) -> list[Captions]:
         steering = {key: options.pop(key) for key in STEERING_ARGUMENTS if key in options}
         tagger = self.model.tagger_index
         if return_attributes and tagger is None:
@@ -87,20 +115,28 @@ class CaptionPipeline(Pipeline):
         encodings = self.model.encode_members(images, **steering)
         prompts = self.model.caption_encoder.prompts([text or ""] * len(images))
         ids = self.model.generate(encodings=encodings, **prompts, **options | {"return_dict_in_generate": False})
-        outputs = {"ids": ids.unflatten(0, (len(images), -1))}
+        results: Captions = [{"generated_text": text} for text in self.model.caption_encoder.texts(ids)]
+        count = len(results) // len(images)
+        per_image = [results[start : start + count] for start in range(0, len(results), count)]
+        shared: Captions = [{} for _ in images]
         if return_attributes:
-            outputs["attributes"] = self.model.members[tagger].describe_attributes(encodings[tagger])
-        return outputs
-
-    def postprocess(self, outputs: dict[str, Any]) -> list[Captions]:
-        extras = {key: values for key, values in outputs.items() if key != "ids"}
-        return [
-            [
-                {"generated_text": text, **{key: values[index] for key, values in extras.items()}}
-                for text in self.model.caption_encoder.texts(ids)
+            shared = [
+                {"attributes": tags} for tags in self.model.members[tagger].describe_attributes(encodings[tagger])
             ]
-            for index, ids in enumerate(outputs["ids"])
-        ]
+        if return_neighbours or return_confidence or return_words:
+            recalled = self.model.recalled_for(encodings)
+            mixes = self.model.decodes_with("neighbour_words", options.get("neighbour_words"))
+            keys = ["confidence"] + ["copied_words"] * return_neighbours + ["words"] * return_words
+            for result, facts in zip(
+                results, describe_captions(self.model, encodings, ids, recalled, mixes), strict=True
+            ):
+                result |= {key: facts[key] for key in keys}
+            for index in range(len(images) if return_neighbours else 0):
+                shared[index] |= describe_neighbours(recalled[index] if recalled else None)
+        return [[result | extras for result in own] for own, extras in zip(per_image, shared, strict=True)]
+
+    def postprocess(self, outputs: list[Captions]) -> list[Captions]:
+        return outputs
 
     @property
     def takes_photos(self) -> bool:
@@ -110,10 +146,12 @@ class CaptionPipeline(Pipeline):
         """Digests of everything that decides a caption."""
         members = self.model.members
         weights = [digest_bytes(weight.float().cpu().numpy().tobytes()) for weight in self.model.state_dict().values()]
+        stored = {name: self.model.decodes_with(name, None) for name in PLAIN_SEARCH}
+        asked = {name: value for name, value in self._forward_params.items() if not name.startswith("return_")}
         return {
             "model": digest_json([weights, [member.extractor.spec.fingerprint for member in members]]),
             "memory": digest_json([member.memory and member.memory.fingerprint for member in members]),
-            "settings": digest_json({"num_beams": self.model.generation_config.num_beams, **self._forward_params}),
+            "settings": digest_json(stored | {"num_beams": self.model.generation_config.num_beams} | asked),
         }
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], **kwargs: Any) -> None:

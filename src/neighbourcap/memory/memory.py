@@ -4,24 +4,28 @@ import bisect
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import SettingError, StorageError, unknown_choice
-from ..storage import FORMAT_VERSIONS, check_format, digest_json, read_json, write_json
+from ..storage import FORMAT_VERSIONS, digest_json, write_json
 from ..vision.extractor import RegionExtractor
 from ..vision.feature_spec import FeatureSpec
-from .search import METRICS, ExactIndex, retrieval_key
-from .segment import MemoryEntry, Segment, segment_files
+from .approximate import ApproximateIndex, Codes, indexed
+from .folder import MANIFEST, edit_lock, read_manifest, remove_unused
+from .hubness import HubCorrectedIndex
+from .search import METRICS, ExactIndex, Index, retrieval_key, uses_faiss
+from .segment import MemoryEntry, Segment
 
-MANIFEST = "manifest.json"
 NO_NEIGHBOUR = -1
-_SEGMENT_BYTES = 2**31
+_SEGMENT_BYTES = 2**29  # removing an entry rewrites its segment
 _SPARE_CANDIDATES = 8
+_CALIBRATION_ENTRIES = 500
 
 
 class Identity(NamedTuple):
@@ -32,20 +36,26 @@ class Identity(NamedTuple):
     group: str | None = None
 
 
+@dataclass(eq=False, repr=False)
 class NeighbourMemory:
-    """Per entry an id, a retrieval key, a few regions and its captions. Nothing depends on trained weights."""
+    """Per entry an id, a retrieval key, a few regions and its captions. Nothing depends on trained weights.
 
-    def __init__(
-        self, extractor: RegionExtractor, metric: str, num_regions: int, segments: Sequence[Segment] = ()
-    ) -> None:
-        if metric not in METRICS:
-            raise unknown_choice("retrieval metric", metric, METRICS)
-        extractor.spec.check_region_count(num_regions)
-        self.extractor = extractor
-        self.metric = metric
-        self.num_regions = num_regions
-        self._segments = list(segments)
-        self._starts = [0, *itertools.accumulate(map(len, self._segments))]
+    It is a snapshot: an edit to its folder shows only after `load`.
+    """
+
+    extractor: RegionExtractor
+    metric: str
+    num_regions: int
+    exact: bool = False  # never searched approximately, whatever its size
+    segments: Sequence[Segment] = ()
+    codes: Codes | None = None  # of the approximate index; they may cover only some segments
+    folder: Path | None = field(default=None, init=False)  # where it was loaded from
+
+    def __post_init__(self) -> None:
+        if self.metric not in METRICS:
+            raise unknown_choice("retrieval metric", self.metric, METRICS)
+        self.extractor.spec.check_region_count(self.num_regions)
+        self._starts = [0, *itertools.accumulate(map(len, self.segments))]
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -54,7 +64,7 @@ class NeighbourMemory:
         if not 0 <= row < len(self):
             raise IndexError(f"The memory has {len(self)} entries, and no entry {row}.")
         index = bisect.bisect_right(self._starts, row) - 1
-        return self._segments[index].entry(row - self._starts[index])
+        return self.segments[index].entry(row - self._starts[index])
 
     def __iter__(self) -> Iterator[MemoryEntry]:
         return map(self.__getitem__, range(len(self)))
@@ -64,11 +74,27 @@ class NeighbourMemory:
 
     @cached_property
     def image_ids(self) -> list[str]:
-        return [image_id for segment in self._segments for image_id in segment.table["image_id"].to_pylist()]
+        return [image_id for segment in self.segments for image_id in segment.column("image_id").to_pylist()]
 
     @property
     def fingerprint(self) -> str:
-        return digest_json([self.metric, [segment.name for segment in self._segments]])
+        return digest_json([self.metric, [segment.name for segment in self.segments]])
+
+    def info(self) -> dict[str, Any]:
+        spec = self.extractor.spec
+        return {
+            "entries": len(self),
+            "backbone": spec.backbone,
+            "width": spec.width,
+            "regions_per_entry": self.num_regions,
+            "metric": self.metric,
+            "search": "approximate" if self._is_approximate else "exact",
+            "segments": len(self.segments),
+        }
+
+    def sample(self, limit: int) -> list[MemoryEntry]:
+        """All entries, or `limit` of them at even steps."""
+        return [self[row] for row in np.linspace(0, len(self) - 1, min(limit, len(self))).round().astype(int).tolist()]
 
     def key_of(self, regions: np.ndarray) -> np.ndarray:
         return retrieval_key(regions, self.metric, self.extractor.spec.pooled)
@@ -80,16 +106,25 @@ class NeighbourMemory:
 
     def extended(self, entries: Iterable[MemoryEntry], count: int, folder: Path) -> "NeighbourMemory":
         """This memory and `count` more entries, whose files go to `folder`. `save` makes that permanent."""
-        width, stream, segments = self.extractor.spec.width, iter(entries), list(self._segments)
+        width, stream, segments = self.extractor.spec.width, iter(entries), list(self.segments)
         per_segment = max(1, _SEGMENT_BYTES // (2 * self.num_regions * width))
         for start in range(0, count, per_segment):
             size = min(per_segment, count - start)
             segments.append(Segment.write(folder, itertools.islice(stream, size), size, self.num_regions, width))
-        return NeighbourMemory(self.extractor, self.metric, self.num_regions, segments)
+        return replace(self, segments=segments)
+
+    @property
+    def _is_approximate(self) -> bool:
+        return self.codes is not None and self.codes.cover(self.segments) and uses_faiss()
 
     @cached_property
-    def _index(self) -> ExactIndex:
-        return ExactIndex(np.concatenate([segment.keys for segment in self._segments]), self.metric)
+    def _index(self) -> Index:
+        index: Index
+        if self.codes is not None and self._is_approximate:
+            index = ApproximateIndex(self.codes, self.segments, self.metric)
+        else:
+            index = ExactIndex(np.concatenate([segment.keys for segment in self.segments]), self.metric)
+        return HubCorrectedIndex(index, len(self)) if self.metric == "csls" else index
 
     def search(
         self, keys: np.ndarray, count: int, exclude: Sequence[Identity] | None = None
@@ -120,6 +155,19 @@ class NeighbourMemory:
         theirs = Identity(entry.image_id, entry.digest, entry.group)
         return any(mine is not None and mine == other for mine, other in zip(identity, theirs, strict=True))
 
+    @cached_property
+    def _own_distances(self) -> np.ndarray:
+        """From a sample of the entries to the nearest other photo, in rising order."""
+        entries = self.sample(_CALIBRATION_ENTRIES)
+        keys = np.array([entry.key for entry in entries])
+        distances = self.search(keys, 1, [Identity(entry.image_id, entry.digest) for entry in entries])[1][:, 0]
+        return np.sort(distances[np.isfinite(distances)])
+
+    def familiarity(self, distances: np.ndarray) -> np.ndarray:
+        """For each distance to a nearest entry, the share of entries whose own nearest is at least as far."""
+        own = self._own_distances
+        return (len(own) - np.searchsorted(own, distances)) / max(len(own), 1)
+
     def check_fits(self, spec: FeatureSpec) -> None:
         own = self.extractor.spec
         if (own.backbone_id, own.pooled) != (spec.backbone_id, spec.pooled):
@@ -129,43 +177,51 @@ class NeighbourMemory:
             )
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Segments first, then the manifest, so that a kill leaves the earlier memory or this one."""
+        """Replaces any memory in `folder`."""
         folder = Path(folder)
-        for segment in self._segments:
+        is_there = (folder / MANIFEST).exists()
+        if is_there and self.folder == folder.resolve() and read_manifest(folder) == self._manifest(self.codes):
+            return
+        with edit_lock(folder) if is_there else nullcontext():
+            self.write(folder)
+
+    def write(self, folder: Path) -> None:
+        """Segments first, then the manifest, so that a kill leaves the earlier memory or this one."""
+        for segment in self.segments:
             segment.copy_to(folder)
-        manifest = {
+        codes = None if self.exact else indexed(self.segments, self.codes, self.metric, folder)
+        write_json(folder / MANIFEST, self._manifest(codes))
+        remove_unused(folder)
+
+    def _manifest(self, codes: Codes | None) -> dict[str, Any]:
+        return {
             "format_version": FORMAT_VERSIONS["memory"],
             "features": asdict(self.extractor.spec),
             "metric": self.metric,
             "num_regions": self.num_regions,
-            "segments": [segment.name for segment in self._segments],
+            "exact": self.exact,
+            "segments": [segment.name for segment in self.segments],
+            "quantiser": None if codes is None else codes.name,
         }
-        write_json(folder / MANIFEST, manifest)
-        for path in set(folder.glob("segment-*")) - {folder / file for file in memory_files(folder)}:
-            path.unlink()
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> "NeighbourMemory":
-        folder = Path(folder)
-        manifest = _read_manifest(folder)
+        while True:
+            manifest = read_manifest(Path(folder))
+            try:
+                return cls._open(Path(folder), manifest)
+            except StorageError:
+                if read_manifest(Path(folder)) == manifest:  # or else an edit has just replaced its files
+                    raise
+
+    @classmethod
+    def _open(cls, folder: Path, manifest: dict[str, Any]) -> "NeighbourMemory":
         try:
             spec, num_regions = FeatureSpec(**manifest["features"]), manifest["num_regions"]
             segments = [Segment(folder, name, num_regions, spec.width) for name in manifest["segments"]]
-            return cls(RegionExtractor(spec), manifest["metric"], num_regions, segments)
+            codes = Codes.open(folder, manifest["quantiser"], segments) if manifest["quantiser"] else None
+            memory = cls(RegionExtractor(spec), manifest["metric"], num_regions, manifest["exact"], segments, codes)
         except (KeyError, TypeError, ValueError) as error:
             raise StorageError(f"{folder / MANIFEST} is damaged: {error!r}.") from error
-
-
-def _read_manifest(folder: Path) -> dict:
-    if not (folder / MANIFEST).is_file():
-        raise StorageError(f"{folder} isn't a memory: it has no {MANIFEST}.")
-    manifest = read_json(folder / MANIFEST)
-    check_format("memory", manifest.get("format_version"), folder)
-    if not isinstance(manifest.get("segments"), list):
-        raise StorageError(f"{folder / MANIFEST} is damaged: it lists no segments.")
-    return manifest
-
-
-def memory_files(folder: Path) -> list[str]:
-    """The files that the manifest in `folder` refers to."""
-    return [file for name in _read_manifest(folder)["segments"] for file in segment_files(name)]
+        memory.folder = folder.resolve()
+        return memory

@@ -1,4 +1,4 @@
-"""Retrieval keys, and exact nearest-neighbour search over them."""
+"""Retrieval keys, and nearest-neighbour search over them."""
 
 import os
 import sys
@@ -8,18 +8,18 @@ import torch
 
 from ..errors import unknown_choice
 
-METRICS = ("cosine", "l2")
+METRICS = ("cosine", "l2", "csls")
 _BACKEND_VARIABLE = "NEIGHBOURCAP_SEARCH"
 
 
 def retrieval_key(regions: np.ndarray, metric: str, pooled: bool) -> np.ndarray:
-    """The pooled output for "cosine" where there is one, else the mean region (section 3.1)."""
-    if pooled and metric == "cosine":
+    """The pooled output where there is one, but for "l2" the mean region (section 3.1)."""
+    if pooled and metric != "l2":
         return regions[0].astype(np.float32)
     return regions[pooled:].mean(0, dtype=np.float32)
 
 
-def _uses_faiss() -> bool:
+def uses_faiss() -> bool:
     # On macOS the torch and FAISS wheels each bring an OpenMP runtime, and the two crash together.
     backend = os.environ.get(_BACKEND_VARIABLE) or ("torch" if sys.platform == "darwin" else "faiss")
     if backend not in ("faiss", "torch"):
@@ -27,40 +27,57 @@ def _uses_faiss() -> bool:
     return backend == "faiss"
 
 
-class ExactIndex:
-    """Both metrics are searched as L2: between unit vectors, half the squared distance is the cosine distance."""
+def to_vectors(keys: np.ndarray, centre: np.ndarray | float, metric: str) -> np.ndarray:
+    """Every metric is searched as L2: between unit vectors, half the squared distance is the cosine distance."""
+    vectors = np.ascontiguousarray(keys - centre, dtype=np.float32)
+    if metric != "l2":
+        vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+    return vectors
 
-    def __init__(self, keys: np.ndarray, metric: str) -> None:
-        self._metric = metric
-        # Centring a single key would leave nothing of it.
-        self._centre = keys.mean(0, dtype=np.float64).astype(np.float32) if len(keys) > 1 else 0.0
-        self._vectors = self._to_vectors(keys)
-        self._faiss_index = None
-        if _uses_faiss():
-            import faiss
 
-            self._faiss_index = faiss.IndexFlatL2(keys.shape[1])
-            self._faiss_index.add(self._vectors)
+class Index:
+    """A subclass proposes candidates, and their distances and order are computed here."""
 
-    def _to_vectors(self, keys: np.ndarray) -> np.ndarray:
-        vectors = np.ascontiguousarray(keys - self._centre, dtype=np.float32)
-        if self._metric == "cosine":
-            vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-        return vectors
+    def __init__(self, centre: np.ndarray | float, metric: str) -> None:
+        self.centre, self.metric = centre, metric
+
+    def _candidates(self, queries: np.ndarray, count: int) -> np.ndarray:
+        """At least `count` rows for each query."""
+        raise NotImplementedError
+
+    def vectors_at(self, rows: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
 
     def search(self, keys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Rows, distances, and which of them have the query's own key; each (queries, count), nearest first."""
-        queries = self._to_vectors(keys)
-        if self._faiss_index is not None:
-            rows = self._faiss_index.search(queries, count)[1]
-        else:
-            rows = torch.cdist(torch.from_numpy(queries), torch.from_numpy(self._vectors)).topk(count, largest=False)[1]
+        return self.search_vectors(to_vectors(keys, self.centre, self.metric), count)
+
+    def search_vectors(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         # The fast kernels round differently for each batch size, so the final order is computed query by query.
-        rows = np.sort(np.asarray(rows), axis=1)
+        rows = np.sort(self._candidates(queries, count), axis=1)
         gaps = np.stack(
-            [np.linalg.norm(self._vectors[row] - query, axis=1) for row, query in zip(rows, queries, strict=True)]
+            [np.linalg.norm(self.vectors_at(row) - query, axis=1) for row, query in zip(rows, queries, strict=True)]
         )
-        order = np.argsort(gaps, axis=1, kind="stable")
+        order = np.argsort(gaps, axis=1, kind="stable")[:, :count]
         rows, gaps = np.take_along_axis(rows, order, 1), np.take_along_axis(gaps, order, 1)
         same_key = gaps <= 1e-3 * np.linalg.norm(queries, axis=1, keepdims=True)
-        return rows, gaps**2 / 2 if self._metric == "cosine" else gaps, same_key
+        return rows, gaps if self.metric == "l2" else gaps**2 / 2, same_key
+
+
+class ExactIndex(Index):
+    def __init__(self, keys: np.ndarray, metric: str) -> None:
+        # Centring a single key would leave nothing of it.
+        super().__init__(keys.mean(0, dtype=np.float64).astype(np.float32) if len(keys) > 1 else 0.0, metric)
+        self._vectors = to_vectors(keys, self.centre, metric)
+        self._uses_faiss = uses_faiss()
+
+    def _candidates(self, queries: np.ndarray, count: int) -> np.ndarray:
+        if self._uses_faiss:
+            import faiss
+
+            return faiss.knn(queries, self._vectors, count)[1]
+        gaps = torch.cdist(torch.from_numpy(queries), torch.from_numpy(self._vectors))
+        return gaps.topk(count, largest=False).indices.numpy()
+
+    def vectors_at(self, rows: np.ndarray) -> np.ndarray:
+        return self._vectors[rows]

@@ -84,6 +84,20 @@ class CiderReward:
         similarities = self._summed_similarities(words, image_of, self._prepared(list(images)))
         return 10 * similarities / (ORDERS * np.array([len(texts) for texts in references]))
 
+    def pairwise(self, captions: Sequence[str], references: Sequence[str]) -> np.ndarray:
+        """(captions, references): the score of each caption against each reference alone."""
+        words = [[*caption_words(text), _END] for text in (*captions, *references)]
+        ngrams, lengths = count_ngrams(words), np.array([len(caption) for caption in words])
+        weights, inverse_norms = self._weigh(ngrams)
+        ours, others = np.flatnonzero(ngrams.captions < len(captions)), np.flatnonzero(ngrams.captions >= len(captions))
+        mine, theirs = matches(ngrams.hashes[ours], ngrams.hashes[others])
+        mine, theirs = ours[mine], others[theirs]
+        clipped = np.minimum(weights[mine], weights[theirs]) * inverse_norms[mine] * (weights * inverse_norms)[theirs]
+        caption, reference = ngrams.captions[mine], ngrams.captions[theirs]
+        penalties = np.exp(-((lengths[caption] - lengths[reference]) ** 2) / (2 * _SIGMA**2))
+        sums = np.bincount(caption * len(words) + reference, clipped * penalties, len(captions) * len(words))
+        return 10 / ORDERS * sums.reshape(len(captions), len(words))[:, len(captions) :]
+
     def _summed_similarities(
         self, words: list[list[str]], image_of: np.ndarray, images: list[_References]
     ) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Registers the models with transformers' Auto classes."""
 
+from typing import Any
+
 from transformers import AutoConfig, AutoModel, AutoModelForImageTextToText, AutoProcessor
 
 from .aia.modeling_aia import AiAForImageCaptioning
@@ -11,7 +13,8 @@ from .processing import CaptionProcessor
 # By the name that a recipe gives as its `family`.
 FAMILIES: dict[str, type[CaptionModel]] = {"aia": AiAForImageCaptioning, "attribute": AttributeDrivenForImageCaptioning}
 
-for _model in (*FAMILIES.values(), CaptionEnsemble):
+_MODELS: list[Any] = [*FAMILIES.values(), CaptionEnsemble]
+for _model in _MODELS:
     AutoConfig.register(_model.config_class.model_type, _model.config_class)
     AutoModel.register(_model.config_class, _model)
     AutoModelForImageTextToText.register(_model.config_class, _model)

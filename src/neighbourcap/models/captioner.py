@@ -1,5 +1,6 @@
 """What anything that writes captions does alike: reading photos, and `generate`."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
-from transformers import GenerationConfig, GenerationMixin, LogitsProcessor, LogitsProcessorList
+from transformers import GenerationConfig, GenerationMixin, LogitsProcessorList
 from transformers.utils import ModelOutput
 
 from ..errors import SettingError
@@ -16,6 +17,10 @@ from ..text.caption_encoder import CaptionEncoder
 from ..text.tokenizers import BOS_ID, EOS_ID, PAD_ID
 from ..vision.families import BackboneOutput
 from ..vision.preprocessing import unpad_pixels
+from .decoding.consensus import CONSENSUS_BEAMS, consensus_order
+from .decoding.limits import BannedWords, MaxCharacters, NeverWrite
+from .decoding.neighbour_words import NeighbourWords
+from .neighbours import Recalled
 from .processing import CaptionProcessor
 from .saving import StoredModel
 
@@ -24,6 +29,7 @@ if TYPE_CHECKING:
 
 _DEFAULT_MAX_TOKENS = 30
 IMAGE_ARGUMENTS = ("images", "pixel_values", "pixel_mask", "regions", "region_mask", "neighbours")
+PLAIN_SEARCH = {"neighbour_words": False, "consensus": False}
 STEERING_ARGUMENTS = ("attributes", "banned_attributes")
 
 
@@ -58,14 +64,6 @@ class CaptionOutput(ModelOutput):
     attentions: tuple[Tensor, ...] | None = None  # one (rows, length, items), where the decoder attends
     token_losses: Tensor | None = None  # (rows, length), zero where nothing is predicted
     attribute_loss: Tensor | None = None  # included in `loss`
-
-
-class _NeverWrite(LogitsProcessor):
-    def __init__(self, token_ids: list[int]) -> None:
-        self.token_ids = token_ids
-
-    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
-        return scores.index_fill(1, torch.tensor(self.token_ids, device=scores.device), -torch.inf)
 
 
 class Captioner(StoredModel, GenerationMixin):
@@ -162,9 +160,32 @@ class Captioner(StoredModel, GenerationMixin):
             return options
         return {key: value for key, value in options.items() if key not in STEERING_ARGUMENTS}
 
+    def recalled_for(self, encodings: Sequence[Any]) -> list[Recalled] | None:
+        """Each image's nearest entries, from the first member that has a memory."""
+        each = (member.recall(encoding) for member, encoding in zip(self.members, encodings, strict=True))
+        return next(filter(None, each), None)
+
+    def decodes_with(self, name: str, asked: bool | None) -> bool:
+        """Whether `neighbour_words` or `consensus` is on."""
+        return any(getattr(member.config, name) for member in self.members) if asked is None else asked
+
     @torch.no_grad()
-    def generate(self, inputs: Tensor | None = None, generation_config: Any = None, **kwargs: Any) -> Any:
-        """transformers' `generate`, on `pixel_values`, `regions` or `images`. Each image is encoded once."""
+    def generate(
+        self,
+        inputs: Tensor | None = None,
+        generation_config: Any = None,
+        *,
+        neighbour_words: bool | None = None,
+        consensus: bool | None = None,
+        banned_words: str | Sequence[str] | None = None,
+        max_characters: int | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """transformers' `generate`, on `pixel_values`, `regions` or `images`. Each image is encoded once.
+
+        `neighbour_words` mixes the neighbours' n-grams into the next-word distribution, and `consensus` orders the
+        beams by their agreement with the neighbours' captions. Unless given, both are as in the model's config.
+        """
         if inputs is not None:
             kwargs["pixel_values" if inputs.is_floating_point() else "input_ids"] = inputs
         image_arguments = {key: kwargs.pop(key) for key in (*IMAGE_ARGUMENTS, *STEERING_ARGUMENTS) if key in kwargs}
@@ -176,19 +197,55 @@ class Captioner(StoredModel, GenerationMixin):
         if len(kwargs["input_ids"]) != batch_size:
             raise SettingError(f"There are {batch_size} images but {len(kwargs['input_ids'])} text prefixes.")
         kwargs = {key: value.to(self.device) if isinstance(value, Tensor) else value for key, value in kwargs.items()}
-        kwargs["logits_processor"] = LogitsProcessorList(
-            [_NeverWrite(self.unwritten_ids), *(kwargs.get("logits_processor") or [])]
-        )
-        if generation_config is None:
-            self._fill_in_defaults(kwargs)
-        return super().generate(generation_config=generation_config, encodings=encodings, **kwargs)
 
-    def _fill_in_defaults(self, kwargs: dict[str, Any]) -> None:
+        mixes, votes = self.decodes_with("neighbour_words", neighbour_words), self.decodes_with("consensus", consensus)
+        recalled = self.recalled_for(encodings) if mixes or votes else None
+        processors = [NeverWrite(self.unwritten_ids)]
+        if recalled and mixes:
+            processors.append(NeighbourWords(recalled, self.caption_encoder, self.device))
+        if banned_words:
+            processors.append(BannedWords(banned_words, self.caption_encoder.pieces))
+        if max_characters is not None:
+            processors.append(MaxCharacters(max_characters, self.caption_encoder.pieces, self.device))
+        kwargs["logits_processor"] = LogitsProcessorList([*processors, *(kwargs.get("logits_processor") or [])])
+        if generation_config is None:
+            self._fill_in_defaults(kwargs, bool(recalled and mixes), bool(recalled and votes))
+
+        def setting(name: str) -> Any:
+            return kwargs.get(name, getattr(generation_config or self.generation_config, name))
+
+        beams, wanted = setting("num_beams") or 1, setting("num_return_sequences") or 1
+        if not (recalled and votes) or beams < max(2, wanted) or setting("do_sample"):
+            return super().generate(generation_config=generation_config, encodings=encodings, **kwargs)
+        wants_dict, wants_scores = setting("return_dict_in_generate"), setting("output_scores")
+        needed = {"num_return_sequences": beams, "return_dict_in_generate": True, "output_scores": True}
+        if generation_config is not None:  # transformers warns of settings beside a config
+            generation_config = copy.deepcopy(generation_config)
+            generation_config.update(**needed)
+        kwargs |= {name: value for name, value in needed.items() if generation_config is None or name in kwargs}
+        output = super().generate(generation_config=generation_config, encodings=encodings, **kwargs)
+        rows = self._rows_by_consensus(output, recalled, wanted)
+        if not wants_dict:
+            return output.sequences[rows]
+        parts = {name: output[name][rows] for name in ("sequences", "sequences_scores", "beam_indices")}
+        unwanted = {} if wants_scores else {"scores": None, "sequences_scores": None}
+        return type(output)(**{**output, **parts, **unwanted})
+
+    def _rows_by_consensus(self, output: Any, recalled: list[Recalled], wanted: int) -> list[int]:
+        texts, scores = self.caption_encoder.texts(output.sequences), output.sequences_scores.float().cpu().numpy()
+        beams, rows = len(texts) // len(recalled), []
+        for start, image in zip(range(0, len(texts), beams), recalled, strict=True):
+            own = slice(start, start + beams)
+            rows += [start + beam for beam in consensus_order(texts[own], scores[own], image)[:wanted]]
+        return rows
+
+    def _fill_in_defaults(self, kwargs: dict[str, Any], mixes: bool, votes: bool) -> None:
         stored = self.generation_config
         if not any(kwargs.get(key) or getattr(stored, key) for key in ("max_length", "max_new_tokens")):
-            kwargs["max_new_tokens"] = self.max_new_tokens
+            # Words that the model never saw are spelled in pieces, and take more tokens.
+            kwargs["max_new_tokens"] = self.max_new_tokens * (2 if mixes else 1)
         if kwargs.get("num_beams") is None:  # the stored beam size mustn't get in the way of what was asked for
-            wanted = max(stored.num_beams or 1, kwargs.get("num_return_sequences") or 1)
+            wanted = max(stored.num_beams or 1, kwargs.get("num_return_sequences") or 1, CONSENSUS_BEAMS * votes)
             kwargs["num_beams"] = 1 if kwargs.get("do_sample") else wanted
         if kwargs["num_beams"] == 1 and stored.length_penalty is not None:
             kwargs.setdefault("length_penalty", 1.0)

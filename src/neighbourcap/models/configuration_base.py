@@ -62,6 +62,10 @@ class CaptionConfig(StoredConfig):
     regions_per_neighbour: int = 5
     neighbour_caption_tokens: int = 20
     retrieval_metric: str = "cosine"
+    exact_search: bool = False
+    # Decoding with the memory
+    neighbour_words: bool = False
+    consensus: bool = False
     # Refiner
     refiner: str | None = "aia"
     refiner_layers: int = 2

@@ -13,7 +13,8 @@ from torch.nn import functional as F
 from transformers import PreTrainedModel
 
 from ..errors import SettingError, StorageError
-from ..memory.memory import NeighbourMemory
+from ..memory.memory import NO_NEIGHBOUR, NeighbourMemory
+from ..memory.search import retrieval_key
 from ..text.caption_encoder import IGNORED_LABEL
 from ..text.tokenizers import BOS_ID, PAD_ID
 from ..vision.extractor import RegionExtractor
@@ -21,8 +22,9 @@ from ..vision.feature_spec import FeatureSpec
 from .captioner import STEERING_ARGUMENTS, Captioner, CaptionOutput, DecoderCache
 from .configuration_base import BACKBONE_FOLDER, MEMORY_FOLDER, RUN_FOLDER, CaptionConfig
 from .decoders.base import Context, Decoder
+from .decoding.trust import NeighbourScale
 from .image_encoder import ImageEncoder
-from .neighbours import Neighbours, gather_neighbours
+from .neighbours import RECALLED_ENTRIES, Neighbours, Recalled, gather_neighbours
 from .processing import CaptionProcessor
 from .refiners import Nodes
 from .sequence_model import SequenceModel, next_labels
@@ -34,7 +36,8 @@ class Encoding:
     """All that decoding needs of a batch of images. It serves every caption, beam and sample of each."""
 
     context: Context
-    neighbours: Neighbours | None = None  # kept so that the output layer can reach their words
+    neighbours: Neighbours | None = None
+    regions: tuple[Tensor, Tensor] | None = None  # as given, with their mask
     attributes: Any = None
     attribute_loss: Tensor | None = None
 
@@ -51,6 +54,7 @@ class CaptionModel(Captioner):
         super().__init__(config)
         self.image_encoder = ImageEncoder(config)
         self.language_model = SequenceModel(config, config.vocab_size, decoder)
+        self.neighbour_scale = NeighbourScale(config.region_size)
         spec = FeatureSpec(**config.features) if config.features else FeatureSpec(config.region_size)
         self.extractor = RegionExtractor(spec)
         self._memory: NeighbourMemory | None = None
@@ -92,13 +96,31 @@ class CaptionModel(Captioner):
 
     def retrieve(self, regions: Tensor, region_mask: Tensor | None = None) -> Neighbours | None:
         """The nearest entries of the whole memory."""
-        if self.memory is None or not self.config.num_neighbours:
+        if (memory := self.memory) is None:
             return None
-        images = regions.detach().float().cpu().numpy()
-        masks = np.ones(images.shape[:2], bool) if region_mask is None else region_mask.bool().cpu().numpy()
-        keys = np.stack([self.memory.key_of(image[mask]) for image, mask in zip(images, masks, strict=True)])
-        rows, distances = self.memory.search(keys, self.config.num_neighbours)
-        return gather_neighbours(self.memory, rows, distances, self.caption_encoder, self.config)
+        keys = np.stack([memory.key_of(image) for image in _unpadded(regions, region_mask)])
+        rows, distances = memory.search(keys, max(self.config.num_neighbours, RECALLED_ENTRIES))
+        return gather_neighbours(memory, rows, distances, self.caption_encoder, self.config)
+
+    def recall(self, encoding: Encoding) -> list[Recalled] | None:
+        """The entries behind each image's neighbours, if those came from a memory."""
+        neighbours, recalled = encoding.neighbours, []
+        if neighbours is None or (memory := neighbours.memory) is None:
+            return None
+        assert encoding.regions is not None
+        assert neighbours.rows is not None
+        assert neighbours.row_distances is not None
+        images = _unpadded(*encoding.regions)
+        for image, rows, distances in zip(images, neighbours.rows, neighbours.row_distances, strict=True):
+            entries = [memory[row] for row in rows.tolist() if row != NO_NEIGHBOUR]
+            summary = retrieval_key(image, "cosine", self.extractor.spec.pooled)
+            closeness = self.neighbour_scale.closeness(summary, memory, entries)
+            recalled.append(Recalled(memory, entries, distances[rows != NO_NEIGHBOUR], closeness))
+        return recalled
+
+    def region_attention(self, encoding: Encoding, weights: Tensor) -> Tensor:
+        """From the decoder's attention (rows, length, items) to that on the image's regions."""
+        return weights
 
     def encode(
         self, regions: Tensor, region_mask: Tensor | None = None, neighbours: Neighbours | None = None, **options: Any
@@ -106,7 +128,7 @@ class CaptionModel(Captioner):
         if regions.ndim != 3 or regions.shape[2] != self.config.region_size:
             expected = f"(batch, regions, {self.config.region_size})"
             raise SettingError(f"`regions` must be {expected}, not {tuple(regions.shape)}.")
-        if neighbours is None and self.config.reads_neighbours:
+        if neighbours is None:
             neighbours = self.retrieve(regions, region_mask)
         neighbours = None if neighbours is None else neighbours.to(self.device)
         mask = regions.new_ones(regions.shape[:2]) if region_mask is None else region_mask
@@ -116,7 +138,7 @@ class CaptionModel(Captioner):
         encoding = self._read_image(
             image, summary, **{key: value for key, value in options.items() if value is not None}
         )
-        encoding.neighbours = neighbours
+        encoding.neighbours, encoding.regions = neighbours, (regions, mask)
         return encoding
 
     def _read_image(self, image: Nodes, summary: Tensor, **options: Any) -> Encoding:
@@ -226,3 +248,9 @@ class CaptionModel(Captioner):
         if model.config.memory_folder is not None:
             model.memory = source.below(model.config.memory_folder).memory()
         return model, report
+
+
+def _unpadded(regions: Tensor, region_mask: Tensor | None) -> list[np.ndarray]:
+    images = regions.detach().float().cpu().numpy()
+    masks = np.ones(images.shape[:2], bool) if region_mask is None else region_mask.bool().cpu().numpy()
+    return [image[mask] for image, mask in zip(images, masks, strict=True)]

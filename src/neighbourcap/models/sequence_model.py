@@ -78,7 +78,8 @@ class SequenceModel(nn.Module):
 
         tokens = ids.flatten()[positions]
         inputs = tokens.split(counts) if own_word_share else self._words(tokens).split(counts)
-        outputs, attention, finished = [], [], []
+        outputs: list[Tensor] = []
+        attention, finished = [], []
         with time_loop():
             for count, words in zip(counts, inputs, strict=True):
                 if count < len(state[0]):
@@ -86,7 +87,7 @@ class SequenceModel(nn.Module):
                     finished.append(done)
                 if own_word_share:
                     words = self._words(self._mix_in_own(words, outputs[-1], own_word_share) if outputs else words)
-                output, state, weights = self.decoder.step(words, state, context, rows._replace(index=order[:count]))
+                output, state, weights = self.decoder.step(words, state, context, rows._replace(numbers=order[:count]))
                 outputs.append(output)
                 attention += [] if weights is None else [weights]
         unsorted = order.argsort()
@@ -110,15 +111,15 @@ class SequenceModel(nn.Module):
         device = start[0].device
         rows = Rows(torch.arange(len(start[0]) * per_image, device=device), len(start[0]), per_image)
         state = tuple(map(rows.of_image, start))
-        ids = torch.full((len(rows.index), max_steps + 1), PAD_ID, device=device)
+        ids = torch.full((len(rows.numbers), max_steps + 1), PAD_ID, device=device)
         ids[:, 0] = BOS_ID
         for length in range(1, max_steps + 1):
-            so_far = ids[rows.index, :length]
+            so_far = ids[rows.numbers, :length]
             output, state, _ = self.decoder.step(self._words(so_far[:, -1]), state, context, rows)
-            chosen = ids[rows.index, length] = choose(self.logits(output), so_far, rows.index)
+            chosen = ids[rows.numbers, length] = choose(self.logits(output), so_far, rows.numbers)
             going_on = chosen != EOS_ID
-            rows, state = rows._replace(index=rows.index[going_on]), tuple(part[going_on] for part in state)
-            if not len(rows.index):
+            rows, state = rows._replace(numbers=rows.numbers[going_on]), tuple(part[going_on] for part in state)
+            if not len(rows.numbers):
                 break
         return ids[:, : length + 1]
 

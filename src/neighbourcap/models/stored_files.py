@@ -11,7 +11,11 @@ from typing import Any
 from transformers.utils.hub import cached_file, resolve_revision
 
 from ..errors import NeighbourcapError, StorageError
-from ..memory.memory import MANIFEST, NeighbourMemory, memory_files
+from ..memory.folder import MANIFEST, memory_files
+from ..memory.memory import NeighbourMemory
+from ..storage import read_json
+from ..vision.extractor import RegionExtractor
+from .configuration_base import BACKBONE_FOLDER, MEMORY_FOLDER
 
 SHIM_MODULE = "load_neighbourcap"
 _ACCESS_OPTIONS = ("cache_dir", "token", "local_files_only")
@@ -40,18 +44,22 @@ class ModelSource:
         return posixpath.join(self.name, self.options.get("subfolder", "")).rstrip("/")
 
     @property
+    def is_local(self) -> bool:
+        return "subfolder" not in self.options
+
+    @property
     def access(self) -> dict[str, Any]:
         """The options that hold for other repositories too."""
         return {key: self.options[key] for key in _ACCESS_OPTIONS if key in self.options}
 
     def below(self, folder: str) -> "ModelSource":
-        if "subfolder" not in self.options:
+        if self.is_local:
             return ModelSource(os.path.normpath(Path(self.name, folder)), self.options)
         subfolder = posixpath.normpath(posixpath.join(self.options["subfolder"], folder))
         return ModelSource(self.name, {**self.options, "subfolder": subfolder})
 
     def file(self, name: str) -> Path:
-        if "subfolder" not in self.options:
+        if self.is_local:
             if not Path(self.name, name).is_file():
                 raise StorageError(f"{self} isn't a whole neighbourcap model: it has no {name}.")
             return Path(self.name, name)
@@ -66,9 +74,26 @@ class ModelSource:
 
     def memory(self) -> NeighbourMemory:
         folder = self.file(MANIFEST).parent
-        for name in memory_files(folder):
+        for name in () if self.is_local else memory_files(folder):
             self.file(name)
         return NeighbourMemory.load(folder)
+
+
+def open_memory(name: str | os.PathLike[str]) -> NeighbourMemory:
+    """The memory in a folder, or that of the model in a folder or on the Hub."""
+    if Path(name, MANIFEST).is_file():
+        return NeighbourMemory.load(name)
+    if Path(name).exists() and not Path(name, "config.json").is_file():
+        raise StorageError(f"{name} is neither a memory nor a model: it has no {MANIFEST} or config.json.")
+    if not Path(name).exists() and (Path(name).is_absolute() or len(Path(name).parts) != 2):
+        raise StorageError(f"There is no memory at {name}: no such folder.")
+    source = ModelSource.resolve(name, {})
+    if (folder := read_json(source.file("config.json")).get("memory_folder")) != MEMORY_FOLDER:
+        raise StorageError(f"The model {source} has no memory of its own.")
+    memory = source.below(folder).memory()
+    if source.is_local and Path(source.name, BACKBONE_FOLDER).is_dir():
+        memory.extractor = RegionExtractor(memory.extractor.spec, str(Path(source.name, BACKBONE_FOLDER)))
+    return memory
 
 
 @contextmanager

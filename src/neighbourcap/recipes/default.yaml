@@ -2,4 +2,6 @@
 # Whatever isn't named here has the default of AiAConfig or CaptionTrainingArguments.
 family: aia
 backbone: google/siglip2-base-patch16-224
+neighbour_words: true
+consensus: true
 max_train_minutes: 20

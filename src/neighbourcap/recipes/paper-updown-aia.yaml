@@ -7,6 +7,7 @@ refiner_aggregation: gate
 refiner_norm: instance
 refiner_dropout: 0.0
 retrieval_metric: l2
+exact_search: true
 num_neighbours: 9
 captions_per_neighbour: 5
 regions_per_neighbour: 36

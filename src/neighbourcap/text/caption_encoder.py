@@ -1,17 +1,22 @@
 """Captions to padded ids and back, in bulk."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, models
 from torch import Tensor
 
 from .normalising import tidy_caption
 from .tokenizers import BOS_ID, EOS_ID, PAD_ID
 
 IGNORED_LABEL = -100
+# A byte-level vocabulary writes printable bytes as themselves, and the others as the characters from 256 on.
+_PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
+_BYTE_OF = {chr(byte): byte for byte in _PRINTABLE}
+_BYTE_OF |= {chr(256 + rank): byte for rank, byte in enumerate(sorted(set(range(256)) - set(_PRINTABLE)))}
 
 
 class CaptionEncoder:
@@ -21,6 +26,14 @@ class CaptionEncoder:
         self._backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
         self._backend.no_padding()
         self._backend.no_truncation()
+
+    @cached_property
+    def pieces(self) -> list[bytes]:
+        """What each token adds to a caption, in UTF-8."""
+        tokens = map(self._backend.id_to_token, range(self._backend.get_vocab_size()))
+        is_open = isinstance(self._backend.model, models.BPE)
+        pieces = [bytes(map(_BYTE_OF.__getitem__, token)) if is_open else f" {token}".encode() for token in tokens]
+        return [b""] * (EOS_ID + 1) + pieces[EOS_ID + 1 :]
 
     def tokens(self, captions: Sequence[str]) -> list[list[int]]:
         self._backend.encode_special_tokens = True  # set here because a copied tokenizer forgets it

@@ -87,8 +87,9 @@ def model_card(
         metadata["model-index"] = [{"name": name, "results": [result]}]
         shown = measured | {f"{key} (%)": round(scores[key], 2) for key in ("distinct_captions", "dangling_endings")}
         table = (
-            f"On {scores['images']} validation images at beam {args.generation_num_beams}. That split also chose the "
-            f"weights (step {state.best_step}).\n\n| Score | Value |\n|---|---|\n"
+            f"On {scores['images']} validation images, with the model's own decoding. Plain search with "
+            f"{args.generation_num_beams} beams gives {state.best_cider or 0:.2f} CIDEr there, and chose the weights "
+            f"(step {state.best_step}).\n\n| Score | Value |\n|---|---|\n"
         ) + "\n".join(f"| {key} | {value} |" for key, value in shown.items())
     settings = {key: getattr(model.config, key) for key in model.config.setting_types()}
     settings |= {"backbone": _public_name(backbone)}

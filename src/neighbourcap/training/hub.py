@@ -97,6 +97,7 @@ class HubPublisher:
                     folder_path=folder,
                     commit_message=message,
                     allow_patterns=patterns,
+                    ignore_patterns=["*.lock"],
                     delete_patterns=[f"{prefix}{MEMORY_FOLDER}/segment-*"],
                 )
                 return True

@@ -34,6 +34,7 @@ _TOKEN_LIMITS = (16, 200)
 ADJUSTABLE = frozenset(
     {"dropout", "refiner_dropout", "max_caption_tokens", "min_word_count", "neighbour_caption_tokens"}
     | {"embed_backbone", "max_attributes", "true_attribute_share", "attribute_stage_share"}
+    | {"neighbour_words", "consensus"}
 )
 
 
@@ -85,7 +86,7 @@ def _usual_width(locators: list[str]) -> int:
     return statistics.mode(widths)
 
 
-def family_of(config: CaptionConfig) -> type[CaptionModel]:
+def family_of(config: CaptionConfig) -> Any:
     return next(family for family in FAMILIES.values() if isinstance(config, family.config_class))
 
 
@@ -128,7 +129,7 @@ def with_new_words(model: CaptionModel, split: CachedSplit) -> CaptionModel:
 
 
 def _rebuilt(model: CaptionModel, tokenizer: Any, **changes: Any) -> CaptionModel:
-    rebuilt = type(model)(type(model.config).from_dict(model.config.to_dict() | changes))
+    rebuilt = family_of(model.config)(type(model.config).from_dict(model.config.to_dict() | changes))
     trained = model.state_dict()
     for name, weight in rebuilt.state_dict().items():  # only the vocabulary's axis grows
         weight[tuple(map(slice, trained[name].shape))] = trained[name]

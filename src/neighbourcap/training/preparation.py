@@ -97,11 +97,15 @@ class Preparation:
             raise TrainingError(f"The memory has been changed since this checkpoint. {_START_ANEW}")
         if self.processes.is_main:
             if memory is None or (self.args.replace_memory and not self.resumed):
-                memory = NeighbourMemory(model.extractor, config.retrieval_metric, config.regions_per_neighbour)
+                memory = NeighbourMemory(
+                    model.extractor, config.retrieval_metric, config.regions_per_neighbour, config.exact_search
+                )
             (memory if self.resumed else remember(memory, split, folder / MEMORY_FOLDER)).save(folder / MEMORY_FOLDER)
         self.processes.wait()
         model.memory = memory = NeighbourMemory.load(folder / MEMORY_FOLDER)
         self.state.memory_fingerprint = memory.fingerprint
+        if not self.resumed:
+            model.neighbour_scale.fit(memory)
 
 
 def _captioned(dataset: Dataset | None) -> Dataset | None:

@@ -62,7 +62,7 @@ def stored_arguments(resume: str | bool | None, output_dir: str, checkpoint: Pat
 
 def resumed_arguments(args: CaptionTrainingArguments, stored: dict[str, Any]) -> CaptionTrainingArguments:
     """`args` with what the run worked out when it began. Settings that would make it another run are refused."""
-    planned = {
+    planned: dict[str, Any] = {
         name: stored.get(name)
         for name in ("max_steps", "eval_steps", "global_batch_size")
         if getattr(args, name) is None

@@ -14,6 +14,7 @@ from ..data.extraction import CachedSplit
 from ..data.processes import Processes
 from ..errors import DataError, SettingError, TrainingError
 from ..inference.evaluation import collators_for, predict, score_predictions
+from ..models.captioner import PLAIN_SEARCH
 from ..models.configuration_base import CaptionConfig
 from ..models.modeling_base import CaptionModel
 from ..storage import write_json, write_text
@@ -108,10 +109,12 @@ class CaptionTrainer:
         accelerator = build_accelerator(args, processes)
         stepper = Stepper(accelerator, processes, objective, args)
         held_out = len(validation[0].split) if validation else 0
-        self.state.train_seconds += plan_run(stepper, lambda limit: self._predict(validation, limit), held_out)
+        self.state.train_seconds += plan_run(
+            stepper, lambda limit: self._predict(validation, limit, **PLAIN_SEARCH), held_out
+        )
         self._write_arguments()
 
-        validate = partial(self._scores, validation, ["cider"]) if validation else None
+        validate = partial(self._scores, validation, ["cider"], **PLAIN_SEARCH) if validation else None
         loop = TrainingLoop(stepper, self.state, validate, publisher)
         try:
             if checkpoint is not None:
@@ -125,12 +128,15 @@ class CaptionTrainer:
             accelerator.unwrap_model(self.model, keep_fp32_wrapper=False).eval().zero_grad()
             vars(self.model).pop("_is_accelerate_prepared", None)  # or a second run would skip preparing it
 
-    def _predict(self, collators: list[Collator], limit: int | None = None, stop: Event | None = None) -> Any:
-        return predict(self.model, collators, self._processes, self.args.per_device_eval_batch_size, limit, stop)
+    def _predict(
+        self, collators: list[Collator], limit: int | None = None, stop: Event | None = None, **options: Any
+    ) -> Any:
+        size = self.args.per_device_eval_batch_size
+        return predict(self.model, collators, self._processes, size, limit, stop, **options)
 
-    def _scores(self, collators: list[Collator], metrics: list[str], stop: Event | None = None) -> Any:
+    def _scores(self, collators: list[Collator], metrics: list[str], stop: Event | None = None, **options: Any) -> Any:
         """None if `stop` was set meanwhile."""
-        predictions = self._predict(collators, stop=stop)
+        predictions = self._predict(collators, stop=stop, **options)
         if stop is not None and any(self._processes.gather(stop.is_set())):
             return None
         scores = score_predictions(self.model, predictions, metrics=metrics) if self._processes.is_main else None
@@ -142,11 +148,13 @@ class CaptionTrainer:
 
     def _finish(self, split: CachedSplit, validation: list[Collator], publisher: HubPublisher | None) -> dict[str, Any]:
         scores = self._scores(validation, self.args.metrics) if validation else {}
+        if validation and self.state.best_cider is not None:
+            scores["cider_plain_search"] = self.state.best_cider
         scores |= {"steps": self.state.global_step, "train_minutes": self.state.train_seconds / 60}
         if self._processes.is_main:
             folder = Path(self.args.output_dir)
             data = DataFacts(self._dataset_name, len(split), sum(map(len, split.table["captions"])))
-            card = model_card(self.model, self.args, self.state, data, scores, publisher and publisher.repo_id)
+            card = model_card(self.model, self.args, self.state, data, scores, publisher.repo_id if publisher else None)
             write_text(folder / run_folder.CARD_FILE, card)
             write_json(folder / STATE_FILE, asdict(self.state))
             plot_curves(self.state.log_history, folder / run_folder.CURVES_FILE)

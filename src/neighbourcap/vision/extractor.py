@@ -116,7 +116,7 @@ class RegionExtractor:
         by_size = defaultdict(list)
         for index, photo in enumerate(photos):
             by_size[photo.shape].append(index)
-        outputs = {}
+        outputs: dict[int, BackboneOutput] = {}
         for indices in by_size.values():
             batch = torch.stack([photos[index] for index in indices]).to(device, torch.float32)
             with torch.autocast(device.type, enabled=False):

@@ -24,7 +24,7 @@ def build_image_processor(settings: dict[str, Any]) -> Any:
     found = getattr(transformers, f"{name}Pil", None) or getattr(transformers, name, None)
     if not (isinstance(found, type) and issubclass(found, transformers.ImageProcessingMixin)):
         raise SettingError(f"transformers has no image processor {name!r} that works with the installed packages.")
-    return found.from_dict(dict(settings))
+    return found.from_dict(dict(settings))  # type: ignore[attr-defined]
 
 
 def photo_pixels(image_processor: Any, photo: Any) -> Tensor:

@@ -30,9 +30,18 @@ Splits = dict[str, list[Entry]]
 
 
 def read_splits(
-    data: Any, options: DataOptions, problems: Problems, *, check: Callable[[Entry], None] | None, needs_images: bool
+    data: Any,
+    options: DataOptions,
+    problems: Problems,
+    *,
+    check: Callable[[Entry], None] | None,
+    needs_images: bool,
+    carves: bool = True,
 ) -> Splits:
-    """Read `data`. Unless it `needs_images`, annotations that come with no image at all are read as they are."""
+    """Read `data`. Unless it `needs_images`, annotations that come with no image at all are read as they are.
+
+    Unless it `carves`, no split is made up, and data without splits is all `train`.
+    """
     with _no_garbage_collection():
         sources, locator, files = _open(data, options, problems)
         entries = merge_records(sources, locator, problems)
@@ -46,7 +55,7 @@ def read_splits(
     if not options.resplit:
         entries = apply_source_splits(entries, read_split_lists(files, options, problems), problems)
     # Before any image is opened, so that the split doesn't depend on how closely they are checked.
-    complete_splits([entry for entry in entries if entry.captions], options.split_seed, problems)
+    complete_splits([entry for entry in entries if entry.captions], options.split_seed if carves else None, problems)
     if check is not None:
         entries = _readable(entries, check, problems)
     if not entries:

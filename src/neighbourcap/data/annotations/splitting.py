@@ -34,15 +34,15 @@ def apply_source_splits(entries: list[Entry], listed: dict[str, str], problems: 
     return [entry for entry in entries if entry.split]
 
 
-def complete_splits(entries: list[Entry], seed: int, problems: Problems) -> None:
-    """Carve validation from train if there is none, and test too if the source has no splits at all."""
+def complete_splits(entries: list[Entry], seed: int | None, problems: Problems) -> None:
+    """With a seed, carve validation from train if there is none, and test too if the source has no splits."""
     given = {entry.split for entry in entries}
     wanted = [] if "validation" in given else ["validation", "test"] if given == {None} else ["validation"]
     for entry in entries:
         entry.split = entry.split or "train"
     _report_divided_groups(entries, problems)
     train = [entry for entry in entries if entry.split == "train"]
-    if not wanted or not train:
+    if seed is None or not wanted or not train:
         return
     # Ordered by file name alone, so that neither the layout nor the order of its rows matters.
     units = sorted(_units(train), key=lambda unit: min(_rank(entry, seed) for entry in unit))

@@ -13,6 +13,7 @@ from .coco_results import coco_id
 
 Row = Mapping[str, Any]
 COLUMNS = ("path", "image_id", "caption")
+EVIDENCE_COLUMNS = ("confidence", "familiarity", "copied_words")
 
 # Cells that already begin with apostrophes get one more, so that the escape can be undone.
 _FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[=+\-@])")
@@ -21,6 +22,10 @@ _FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[=+\-@])")
 def spreadsheet_safe(cell: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+def _flat(cell: Any) -> Any:
+    return "; ".join(f"{key}: {value}" for key, value in cell.items()) if isinstance(cell, Mapping) else cell
 
 
 class JsonLines:
@@ -92,7 +97,7 @@ class Csv(JsonLines):
         return ",".join(self.columns) + "\n"
 
     def line(self, row: Row, *, is_first: bool) -> str:
-        cells = (row[column] for column in self.columns)
+        cells = (_flat(row[column]) for column in self.columns)
         text = io.StringIO()
         writer = csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="\n")
         writer.writerow(spreadsheet_safe(cell) if isinstance(cell, str) else cell for cell in cells)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import DataError, SettingError
-from .formats import Row
+from .formats import COLUMNS, EVIDENCE_COLUMNS, Row
 from .inputs import Input, check_paths
 from .output import open_output
 from .pending import Captioner, Counts, PendingInputs
@@ -22,15 +22,20 @@ def caption_files(
     output: str | os.PathLike[str] | None = None,
     batch_size: int = 16,
     strict: bool = False,
+    with_evidence: bool = False,
     on_rows: Callable[[Sequence[Row]], None] | None = None,
 ) -> Counts:
-    """Caption files and folders. Each batch of rows goes to `output`, which is continued, and then to `on_rows`."""
+    """Caption files and folders. Each batch of rows goes to `output`, which is continued, and then to `on_rows`.
+
+    `with_evidence` is for a captioner that returns its neighbours.
+    """
     if batch_size < 1:
         raise SettingError(f"The batch size must be at least 1, not {batch_size}.")
     roots = [Path(path) for path in paths]
     check_paths(roots)
     with ExitStack() as stack:
-        file = stack.enter_context(open_output(Path(output), captioner.fingerprints())) if output else None
+        columns = (*COLUMNS, *EVIDENCE_COLUMNS) if with_evidence else COLUMNS
+        file = stack.enter_context(open_output(Path(output), captioner.fingerprints(), columns)) if output else None
         pending = PendingInputs(captioner, roots, file, stack.enter_context(closing(Seen())), strict)
         ready = stack.enter_context(closing(pending.ready_inputs()))
         while batch := list(islice(ready, batch_size)):
@@ -49,4 +54,6 @@ def caption_files(
 
 def _row(item: Input, result: Mapping[str, Any]) -> Row:
     caption = " ".join(result["generated_text"].splitlines())
-    return {"path": item.path, "image_id": item.image_id, "caption": caption}
+    evidence = {name: result[name] for name in EVIDENCE_COLUMNS if name in result}
+    rounded = {name: round(value, 3) if isinstance(value, float) else value for name, value in evidence.items()}
+    return {"path": item.path, "image_id": item.image_id, "caption": caption, **rounded}

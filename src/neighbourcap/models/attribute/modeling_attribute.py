@@ -60,7 +60,7 @@ class AttributeDrivenForImageCaptioning(CaptionModel):
             return [*self.language_model.parameters(), *self.vector_projection.parameters()]
         return [*self.image_encoder.parameters(), *self.predictor.parameters()]
 
-    def _read_image(
+    def _read_image(  # type: ignore[override]
         self,
         image: Nodes,
         summary: Tensor,
@@ -92,6 +92,12 @@ class AttributeDrivenForImageCaptioning(CaptionModel):
                 vector
             )  # eq. 7
         return Encoding(caption_context, attributes=observation, attribute_loss=loss)
+
+    def region_attention(self, encoding: Encoding, weights: Tensor) -> Tensor:
+        if encoding.attributes is None:
+            return weights
+        # A word looks at attributes, and each of those looked at regions.
+        return (weights.unflatten(0, (len(encoding), -1)) @ encoding.attributes.attention[:, None]).flatten(0, 1)
 
     def _ids(self, words: Words, batch_size: int) -> list[list[int]]:
         """From one list of words for all images, or one list per image."""

@@ -18,22 +18,22 @@ class Rows(NamedTuple):
     Each image has `per_image` of them (its captions, beams or samples), which share its context without copying it.
     """
 
-    index: Tensor  # (rows,), positions among images x per_image
+    numbers: Tensor  # (rows,), positions among images x per_image
     images: int
     per_image: int
 
     def of_image(self, values: Tensor) -> Tensor:
         """(images, ...) to (rows, ...)."""
-        return values.index_select(0, self.index // self.per_image)
+        return values.index_select(0, self.numbers // self.per_image)
 
     def by_image(self, values: Tensor) -> Tensor:
         """(rows, ...) to (images, per_image, ...), with zeros for finished sequences."""
-        spread = values.new_zeros(self.images * self.per_image, *values.shape[1:]).index_copy(0, self.index, values)
+        spread = values.new_zeros(self.images * self.per_image, *values.shape[1:]).index_copy(0, self.numbers, values)
         return spread.unflatten(0, (self.images, self.per_image))
 
     def by_row(self, values: Tensor) -> Tensor:
         """The inverse of `by_image`."""
-        return values.flatten(0, 1).index_select(0, self.index)
+        return values.flatten(0, 1).index_select(0, self.numbers)
 
 
 class Step(NamedTuple):

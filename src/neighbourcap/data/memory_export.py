@@ -1,0 +1,55 @@
+"""A memory as an ordinary data set."""
+
+import json
+import logging
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import StorageError
+from ..memory.memory import NeighbourMemory
+from ..models.stored_files import open_memory
+from ..storage import atomic_path, digest_json
+from .feature_cache import CacheDir
+from .memory_edits import Folder
+from .photo_paths import photo_of
+
+logger = logging.getLogger(__name__)
+_PLAIN_NAME = re.compile(r"\w[\w .,()#+-]{0,100}")
+
+
+def export_memory(
+    memory: Folder | NeighbourMemory, output_dir: Folder, *, image_dir: Folder | None = None, cache_dir: CacheDir = None
+) -> dict[str, int]:
+    """Write `metadata.jsonl`, `regions/` and, of the photos that are at hand, `images/`. Returns the counts."""
+    source, folder = memory if isinstance(memory, NeighbourMemory) else open_memory(memory), Path(output_dir)
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise StorageError(f"{folder} isn't an empty folder, and is left as it is. Choose another --output_dir.")
+    photos, stems = 0, set()
+    with atomic_path(folder.resolve()) as staging:
+        for name in ("images", "regions"):
+            (staging / name).mkdir(parents=True)
+        with (staging / "metadata.jsonl").open("w", encoding="utf-8") as table:
+            for entry in source:
+                photo, name = photo_of(entry, image_dir and Path(image_dir), cache_dir), Path(entry.image_id)
+                suffix = (photo or name).suffix if _PLAIN_NAME.fullmatch((photo or name).suffix[1:]) else ".jpg"
+                is_usable = _PLAIN_NAME.fullmatch(entry.image_id) and name.stem.casefold() not in stems
+                stem = name.stem if is_usable else digest_json(entry.image_id)
+                stems.add(stem.casefold())
+                np.save(staging / "regions" / f"{stem}.npy", entry.regions)
+                if photo is not None:
+                    shutil.copyfile(photo, staging / "images" / f"{stem}{suffix}")
+                    photos += 1
+                row = {"file_name": f"images/{stem}{suffix}", "image_id": entry.image_id, "captions": entry.captions}
+                table.write(
+                    json.dumps(row | ({"group": entry.group} if entry.group else {}), ensure_ascii=False) + "\n"
+                )
+    if photos < len(source) and source.extractor.spec.backbone:
+        logger.warning(
+            "A memory holds no pixels, and %d of its photos weren't found. Name their folder with --image_dir, or read "
+            "the export with --features %s.",
+            *(len(source) - photos, folder / "regions"),
+        )
+    return {"entries": len(source), "photos": photos}

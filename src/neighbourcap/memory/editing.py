@@ -1,0 +1,44 @@
+"""Adding and removing entries. Both write new segments, and `NeighbourMemory.write` then makes them count."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from .memory import NeighbourMemory
+from .segment import MemoryEntry, Segment
+
+_MERGED_UP_TO = 2048
+
+
+def entries_named(memory: NeighbourMemory, image_ids: Sequence[str]) -> dict[str, MemoryEntry]:
+    entries = (segment.entry(row) for segment in memory.segments for row in segment.rows_of(image_ids))
+    return {entry.image_id: entry for entry in entries}
+
+
+def without(memory: NeighbourMemory, image_ids: Sequence[str], folder: Path) -> NeighbourMemory:
+    """A segment that held one of them is rewritten, so that nothing of them stays in the files."""
+    segments: list[Segment] = []
+    for segment in memory.segments:
+        if not (dropped := set(segment.rows_of(image_ids) if image_ids else ())):
+            segments.append(segment)
+        elif len(dropped) < len(segment):
+            kept = (segment.entry(row) for row in range(len(segment)) if row not in dropped)
+            segments.append(_segment(memory, kept, len(segment) - len(dropped), folder))
+    return replace(memory, segments=segments)
+
+
+def compacted(memory: NeighbourMemory, folder: Path) -> NeighbourMemory:
+    """Small segments of like size are merged, so that a thousand single additions don't leave a thousand."""
+    kept, merged = list(memory.segments[:-1]), list(memory.segments[-1:])
+    size = sum(map(len, merged))
+    while kept and len(kept[-1]) < 2 * size and size + len(kept[-1]) <= _MERGED_UP_TO:
+        size += len(kept[-1])
+        merged.insert(0, kept.pop())
+    if len(merged) < 2:
+        return memory
+    entries = (segment.entry(row) for segment in merged for row in range(len(segment)))
+    return replace(memory, segments=[*kept, _segment(memory, entries, size, folder)])
+
+
+def _segment(memory: NeighbourMemory, entries: Iterable[MemoryEntry], count: int, folder: Path) -> Segment:
+    return Segment.write(folder, entries, count, memory.num_regions, memory.extractor.spec.width)
