@@ -26,6 +26,12 @@ def draw_photo(colour, ground, rng):
     return Image.fromarray(np.clip(np.array(photo) + rng.normal(0, 6, (32, 40, 3)), 0, 255).astype(np.uint8))
 
 
+def draw_stranger(rng):
+    """Purple and orange stripes, which no training photo resembles."""
+    stripes = np.where(np.arange(40)[None, :, None] % 10 < 5, (150, 20, 200), (255, 140, 0)).repeat(32, axis=0)
+    return Image.fromarray(np.clip(stripes + rng.normal(0, 6, stripes.shape), 0, 255).astype(np.uint8))
+
+
 def write_data(folder, thing="ball", seed=0):
     """Karpathy JSON with 40, 8 and 8 photos, which have one to three captions each."""
     rng, images = np.random.default_rng(seed), []

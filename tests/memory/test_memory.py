@@ -115,3 +115,22 @@ def test_a_newer_or_wrong_manifest_is_refused(tmp_path, change, message):
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | change))
     with pytest.raises(NeighbourcapError, match=message):
         NeighbourMemory.load(tmp_path)
+
+
+def test_csls_equals_its_definition(tmp_path):
+    stored, queries = images(45), images(30, seed=1)
+    memory = build(tmp_path, stored, "csls")
+    a, b = (part[:, 0].astype(float) - stored[:, 0].astype(float).mean(0) for part in (queries, stored))
+    a, b = (part / np.linalg.norm(part, axis=1, keepdims=True) for part in (a, b))
+    crowding = np.sort(b @ b.T)[:, -11:-1].mean(1)
+    expected = np.argsort(crowding - 2 * a @ b.T)[:, :9]
+    assert memory.search(keys_of(memory, queries), 9)[0].tolist() == expected.tolist()
+    assert expected.tolist() != np.argsort(-a @ b.T)[:, :9].tolist()
+
+
+def test_familiarity_is_even_for_photos_like_the_entries_and_zero_far_from_them(tmp_path):
+    memory = build(tmp_path, images(400), "l2")
+    like, unlike = (memory.search(keys_of(memory, images(400, seed=1) + shift), 1)[1][:, 0] for shift in (0, 2))
+    assert np.quantile(memory.familiarity(like), [0.25, 0.5, 0.75]) == pytest.approx([0.25, 0.5, 0.75], abs=0.1)
+    assert memory.familiarity(unlike).max() == 0
+    assert memory.familiarity(np.zeros(1)) == 1

@@ -23,7 +23,7 @@ from .search import METRICS, ExactIndex, Index, retrieval_key, uses_faiss
 from .segment import MemoryEntry, Segment
 
 NO_NEIGHBOUR = -1
-_SEGMENT_BYTES = 2**29  # removing an entry rewrites its segment
+_SEGMENT_BYTES, _SEGMENT_ENTRIES = 2**30, 2**16  # removing an entry rewrites its segment
 _SPARE_CANDIDATES = 8
 _CALIBRATION_ENTRIES = 500
 
@@ -107,7 +107,7 @@ class NeighbourMemory:
     def extended(self, entries: Iterable[MemoryEntry], count: int, folder: Path) -> "NeighbourMemory":
         """This memory and `count` more entries, whose files go to `folder`. `save` makes that permanent."""
         width, stream, segments = self.extractor.spec.width, iter(entries), list(self.segments)
-        per_segment = max(1, _SEGMENT_BYTES // (2 * self.num_regions * width))
+        per_segment = max(1, min(_SEGMENT_ENTRIES, _SEGMENT_BYTES // (2 * self.num_regions * width)))
         for start in range(0, count, per_segment):
             size = min(per_segment, count - start)
             segments.append(Segment.write(folder, itertools.islice(stream, size), size, self.num_regions, width))

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 _Records = list[tuple[Tensor, Tensor]]
-_LOOP: ContextVar[dict[nn.Module, tuple[Tensor, _Records]] | None] = ContextVar("loop", default=None)
+_LOOP: ContextVar[dict[nn.Module, tuple[Tensor, Tensor, _Records]] | None] = ContextVar("loop", default=None)
 
 
 @contextmanager
@@ -59,11 +59,12 @@ class LoopLinear(nn.Linear):
     def forward(self, inputs: Tensor) -> Tensor:
         loop = _LOOP.get()
         learning = torch.is_grad_enabled() and self.weight.requires_grad
-        if loop is None or not learning or not inputs.is_cpu or torch.is_autocast_enabled("cpu"):
+        if loop is None or not learning or not inputs.is_cpu:
             return super().forward(inputs)
         if self not in loop:
             records: _Records = []
-            loop[self] = _WeightGradient.apply(self.weight, records), records
-        anchor, records = loop[self]
-        outputs = _Step.apply(inputs, anchor, self.weight.detach(), records)
+            dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else self.weight.dtype
+            loop[self] = _WeightGradient.apply(self.weight, records), self.weight.detach().to(dtype), records
+        anchor, weight, records = loop[self]
+        outputs = _Step.apply(inputs.to(weight.dtype), anchor, weight, records)
         return outputs if self.bias is None else outputs + self.bias

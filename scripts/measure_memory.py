@@ -1,0 +1,184 @@
+"""What edits to its memory do to a model that was trained on Flickr8k: the figures of docs/results.md."""
+
+import argparse
+import json
+import re
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from datasets import Dataset
+
+import neighbourcap
+from neighbourcap.data.collator import Collator
+from neighbourcap.data.extraction import CachedSplit, cache_features
+from neighbourcap.data.neighbours import find_neighbours
+from neighbourcap.data.processes import Processes
+from neighbourcap.inference.evaluation import predict
+from neighbourcap.inference.neighbour_report import retrieved_captions
+from neighbourcap.models.captioner import PLAIN_SEARCH
+from neighbourcap.text.words import caption_words
+
+# UCM's files come in hundreds of one kind. For ten of them: the kind's word, and one that no tokenizer has seen.
+KINDS = {
+    0: ("farmland|cropland", "zorvex"),
+    1: ("airport", "quillabong"),
+    5: ("chaparral", "Mbwetu"),
+    8: ("freeways?", "XK-47"),
+    9: ("golf", "plimsk"),
+    11: ("intersection", "Ærøvik"),
+    13: ("mobile", "jaxxony"),
+    14: ("overpass", "wuthrip"),
+    17: ("runway", "snerg"),
+    19: ("storage", "Tlaxcopé"),
+}
+SHOTS = 5
+
+
+def kind_of(image_id: str) -> int:
+    return (int(Path(image_id).stem) - 1) // 100
+
+
+def has(pattern: str, caption: str) -> bool:
+    return re.search(rf"\b({pattern})\b", caption, re.IGNORECASE) is not None
+
+
+def words(caption: str) -> tuple[str, ...]:
+    return tuple(caption_words(caption))
+
+
+def percent(flags: list[bool]) -> float:
+    return round(100 * float(np.mean(flags)), 1)
+
+
+def cider(captions: dict[str, str], references: dict[str, list[str]]) -> float:
+    chosen = {image_id: captions[image_id] for image_id in references}
+    return round(neighbourcap.score_captions(chosen, references, metrics=["cider"])["cider"], 2)
+
+
+def references_of(split: CachedSplit) -> dict[str, list[str]]:
+    return dict(zip(split.table["image_id"][:], split.table["captions"][:], strict=True))
+
+
+def copied_whole(captions: dict[str, str], memory: Any) -> float:
+    stored = {words(caption) for entry in memory for caption in entry.captions}
+    return percent([words(caption) in stored for caption in captions.values()])
+
+
+class Trials:
+    def __init__(self, args: argparse.Namespace, folder: Path) -> None:
+        self.model, self.folder = neighbourcap.pipeline(args.model).model, folder
+        self.own_memory, ucm = self.model.memory, neighbourcap.load_captions(args.ucm)
+        self.ucm_train, self.ucm = ucm["train"], cache_features(ucm[args.ucm_split], self.model.extractor)
+        self.flickr = cache_features(neighbourcap.load_captions(args.flickr8k)["validation"], self.model.extractor)
+
+    def captions(self, split: CachedSplit, memory: Any, at_random: bool = False, **options: Any) -> dict[str, str]:
+        self.model.memory = memory
+        collator = Collator(self.model, split)
+        if at_random:
+            collator._rows = np.random.default_rng(0).integers(len(memory), size=collator._rows.shape)
+        return predict(self.model, [collator], Processes.alone(), 32, **options).captions
+
+    def flickr_cider(self, memory: Any, **options: Any) -> float:
+        return cider(self.captions(self.flickr, memory, **options), references_of(self.flickr))
+
+    def own(self) -> dict[str, Any]:
+        captions = self.captions(self.flickr, self.own_memory)
+        return {
+            "cider": cider(captions, references_of(self.flickr)),
+            "copied_whole": copied_whole(captions, self.own_memory),
+            "plain": self.flickr_cider(self.own_memory, **PLAIN_SEARCH),
+            "neighbour_words_alone": self.flickr_cider(self.own_memory, consensus=False),
+            "consensus_alone": self.flickr_cider(self.own_memory, neighbour_words=False),
+        }
+
+    def poor(self) -> dict[str, Any]:
+        entries, empty = list(self.own_memory), replace(self.own_memory, segments=())
+        order = np.random.default_rng(0).permutation(len(entries)).tolist()
+        wrong = (replace(entry, captions=entries[other].captions) for entry, other in zip(entries, order, strict=True))
+        return {
+            "random_neighbours": self.flickr_cider(self.own_memory, at_random=True),
+            "shuffled_captions": self.flickr_cider(empty.extended(wrong, len(entries), self.folder / "shuffled")),
+            "empty_memory": self.flickr_cider(empty),
+        }
+
+    def swapped(self) -> dict[str, Any]:
+        memory = neighbourcap.build_memory(self.ucm_train, self.folder / "ucm", self.model)
+        references, stored = references_of(self.ucm), {words(text) for entry in memory for text in entry.captions}
+        unseen = {name: [text for text in texts if words(text) not in stored] for name, texts in references.items()}
+        unseen = {name: texts for name, texts in unseen.items() if texts}
+        retrieved = retrieved_captions(memory, find_neighbours(self.ucm, memory, 9)[0])
+        systems = {
+            "model": self.captions(self.ucm, memory),
+            "retrieval_alone": dict(zip(references, retrieved, strict=True)),
+            "model_with_its_own_memory": self.captions(self.ucm, self.own_memory),
+        }
+        return {"images_with_unseen_references": len(unseen)} | {
+            name: {
+                "cider": cider(captions, references),
+                "cider_on_unseen_references": cider(captions, unseen),
+                "copied_whole": copied_whole(captions, memory),
+            }
+            for name, captions in systems.items()
+        }
+
+    def lessons(self, variant: str) -> Dataset:
+        ids = self.ucm_train["image_id"][:]
+        in_order = sorted(range(len(ids)), key=lambda row: int(Path(ids[row]).stem))
+        rows = [row for kind in KINDS for row in [row for row in in_order if kind_of(ids[row]) == kind][:SHOTS]]
+
+        def rewritten(image_id: str, captions: list[str]) -> dict[str, list[str]]:
+            pattern, made_up = KINDS[kind_of(image_id)]
+            if variant != "five_captions":
+                captions = [next((text for text in captions if has(pattern, text)), captions[0])]
+            if variant == "made_up_word":
+                captions = [re.sub(rf"\b({pattern})\b", made_up, captions[0], flags=re.IGNORECASE)]
+            return {"captions": captions}
+
+        return self.ucm_train.select(rows).map(rewritten, input_columns=["image_id", "captions"], keep_in_memory=True)
+
+    def taught(self) -> dict[str, Any]:
+        results = {}
+        for variant in ("five_captions", "one_caption", "made_up_word"):
+            memory = neighbourcap.add_to_memory(
+                self.own_memory, self.lessons(variant), output_dir=self.folder / variant
+            )
+            patterns = {kind: pair[variant == "made_up_word"] for kind, pair in KINDS.items()}
+            captions = [(kind_of(name), text) for name, text in self.captions(self.ucm, memory).items()]
+            any_word = "|".join(patterns.values())
+            results[variant] = {
+                "get_their_word": percent([has(patterns[kind], text) for kind, text in captions if kind in KINDS]),
+                "other_kinds_get_one": percent([has(any_word, text) for kind, text in captions if kind not in KINDS]),
+                "flickr8k_cider": self.flickr_cider(memory),
+            }
+        return results
+
+    def familiar(self) -> dict[str, Any]:
+        memory = self.own_memory
+        like, unlike = (memory.familiarity(find_neighbours(s, memory, 1)[1][:, 0]) for s in (self.flickr, self.ucm))
+        return {
+            "auroc": float((np.sign(like[:, None] - unlike).mean() + 1) / 2),
+            "flickr8k_warned": percent(list(like < 0.01)),
+            "ucm_warned": percent(list(unlike < 0.01)),
+        }
+
+
+def main() -> None:
+    trials = ["own", "poor", "swapped", "taught", "familiar"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("flickr8k")
+    parser.add_argument("ucm")
+    parser.add_argument("--model", required=True)
+    parser.add_argument("--ucm_split", default="test")
+    parser.add_argument("--trials", nargs="+", choices=trials, default=trials)
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        runner = Trials(args, Path(folder))
+        for name in args.trials:
+            print(json.dumps({name: getattr(runner, name)()}), flush=True)
+
+
+if __name__ == "__main__":
+    main()

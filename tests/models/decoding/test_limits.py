@@ -1,0 +1,47 @@
+import re
+
+import pytest
+import torch
+
+import neighbourcap
+from neighbourcap.models.decoding.limits import BannedWords
+from neighbourcap.text.caption_encoder import CaptionEncoder
+from neighbourcap.text.tokenizers import BOS_ID, train_tokenizer
+
+
+@pytest.fixture(scope="module")
+def pipe(model_dir):
+    return neighbourcap.pipeline(model_dir)
+
+
+def captions(results):
+    return [row["generated_text"] for result in results for row in result]
+
+
+@pytest.mark.parametrize("options", [{}, {"num_beams": 1}, {"do_sample": True, "num_return_sequences": 5}])
+def test_no_caption_has_a_banned_word_or_is_too_long(pipe, photo_files, options):
+    torch.manual_seed(0)
+    banned = re.compile(r"\b(ball|on snow)\b", re.IGNORECASE)
+    free = captions(pipe(photo_files, **options))
+    assert any(map(banned.search, free))
+    assert not any(map(banned.search, captions(pipe(photo_files, banned_words=["Ball", "on snow"], **options))))
+    assert max(map(len, free)) > 14
+    assert 0 < max(map(len, captions(pipe(photo_files, max_characters=14, **options)))) <= 14
+
+
+@pytest.mark.parametrize(
+    ("text", "is_blocked"),
+    [("A Zürich tram", True), ("ZÜRICH", True), ("sun-dog", True), ("Two dogs", False), ("A hotdog", False)],
+)
+def test_a_word_is_banned_however_it_is_spelled(text, is_blocked):
+    encoder = CaptionEncoder(train_tokenizer(["Two dogs and a dog"] * 5, "open"))
+    ban, ids = BannedWords("zürich, dog", encoder.pieces), [BOS_ID, *encoder.tokens([text])[0]]
+    steps = [
+        ban(torch.tensor([ids[:at]]), torch.zeros(1, len(encoder.pieces)))[0, ids[at]] for at in range(1, len(ids))
+    ]
+    assert any(step.isneginf() for step in steps) == is_blocked
+
+
+def test_a_limit_that_no_caption_can_meet_is_refused(pipe, photo_files):
+    with pytest.raises(neighbourcap.NeighbourcapError, match="at least 10"):
+        pipe(photo_files[0], max_characters=3)

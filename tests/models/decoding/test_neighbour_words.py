@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+import torch
+
+from neighbourcap.memory.segment import MemoryEntry
+from neighbourcap.metrics.reward import CiderReward
+from neighbourcap.models.decoding import neighbour_words
+from neighbourcap.models.decoding.consensus import consensus_order
+from neighbourcap.models.neighbours import Recalled
+from neighbourcap.text.caption_encoder import CaptionEncoder
+from neighbourcap.text.tokenizers import BOS_ID, EOS_ID, PAD_ID, train_tokenizer
+
+CAPTIONS = ["A dog runs on the grass.", "A dog jumps over a log.", "Two girls sit on the grass.", "A boat sails."]
+
+
+class Memory:
+    def sample(self, limit):
+        return [entry([caption]) for caption in CAPTIONS]
+
+
+def entry(captions):
+    return MemoryEntry("id", captions, np.zeros(1), np.zeros((1, 1)))
+
+
+def recalled(*neighbours):
+    entries, closeness = [entry(captions) for captions, _ in neighbours], np.array([near for _, near in neighbours])
+    return Recalled(Memory(), entries, np.zeros(len(entries)), closeness)
+
+
+def plain_mixture(image, encoder, so_far, probabilities):
+    mixed, context = probabilities.clone(), len(neighbour_words.BY_MATCH) - 1
+    so_far = [PAD_ID] * context + so_far
+    for neighbour, weight in zip(image.entries, neighbour_words.neighbour_weights(image), strict=True):
+        for ids in encoder.tokens(neighbour.captions):
+            ids = [PAD_ID] * context + [BOS_ID, *ids, EOS_ID]
+            for place in range(context + 1, len(ids)):
+                match = max(n for n in range(context + 1) if ids[place - n : place] == so_far[len(so_far) - n :])
+                mixed[ids[place]] += weight / len(neighbour.captions) * neighbour_words.BY_MATCH[match]
+    return mixed / mixed.sum()
+
+
+def test_the_mixture_equals_a_plain_version():
+    tokenizer = train_tokenizer(CAPTIONS * 5, "open")
+    encoder = CaptionEncoder(tokenizer)
+    images = [recalled((CAPTIONS[:2], 2.0), (["A zebu runs on the sand."], 1.5)), recalled(), recalled((CAPTIONS, 1.0))]
+    mix = neighbour_words.NeighbourWords(images, encoder, torch.device("cpu"))
+    for prefixes in (["", ""], ["A dog", "A zebu runs on the"], ["sit on the", "A dog jumps over a log."]):
+        ids = encoder.prompts(prefixes * 3)["input_ids"]
+        scores = torch.randn(6, len(tokenizer))
+        expected = [
+            plain_mixture(images[row // 2], encoder, ids[row].tolist(), scores[row].softmax(0)) for row in range(6)
+        ]
+        torch.testing.assert_close(mix(ids, scores).exp(), torch.stack(expected))
+    scores[:, EOS_ID] = -torch.inf
+    assert mix(ids, scores)[:, EOS_ID].isneginf().all(), "what another processor ruled out stays so"
+
+
+def test_close_neighbours_choose_the_beam_and_far_ones_do_not():
+    beams, scores = [CAPTIONS[0], "A dog runs on the log.", CAPTIONS[3]], np.array([-1.0, -1.1, -1.2])
+    assert consensus_order(beams, scores, recalled((["A boat sails."], 1.5)))[0] == 2
+    assert consensus_order(beams, scores, recalled((["A boat sails."], 0.1)))[0] == 0
+    assert consensus_order(beams, scores, recalled()) == [0, 1, 2]
+
+
+def test_pairwise_scores_equal_the_reward_against_each_reference():
+    cider, captions = CiderReward([caption] for caption in CAPTIONS), ["A dog sits on the grass.", "", "a a a dog"]
+    expected = [[cider([caption], [[reference]])[0] for reference in CAPTIONS] for caption in captions]
+    assert cider.pairwise(captions, CAPTIONS) == pytest.approx(np.array(expected))
