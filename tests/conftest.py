@@ -41,7 +41,7 @@ def photo_files(toy_dir):
 @pytest.fixture(scope="session")
 def model_dir(tmp_path_factory, toy_data, backbone_dir):
     folder = tmp_path_factory.mktemp("model")
-    toy_world.make_trainer(toy_data, backbone_dir, folder, max_steps=200, learning_rate=0.008, dropout=0).train()
+    toy_world.make_trainer(toy_data, backbone_dir, folder, max_steps=200, learning_rate=0.02, dropout=0).train()
     return folder
 
 

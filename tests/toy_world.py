@@ -17,6 +17,7 @@ GROUNDS = {"snow": (245, 245, 245), "coal": (15, 15, 15)}
 WIDTH = 16
 SIZES = {"node_size": 24, "embedding_size": 20, "hidden_size": 28, "attention_size": 12, "region_grid": 2}
 SETTINGS = SIZES | {"num_neighbours": 3, "dropout": 0.1, "per_device_train_batch_size": 8, "disable_tqdm": True}
+SETTINGS |= {"mixed_precision": "no"}  # or results would depend on the processor
 
 
 def draw_photo(colour, ground, rng):

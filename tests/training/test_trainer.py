@@ -23,7 +23,7 @@ from neighbourcap.training.stepper import Stepper
 
 def scripted_validation(monkeypatch, ciders):
     real, remaining = CaptionTrainer._scores, iter(ciders)
-    monkeypatch.setattr(CaptionTrainer, "_scores", lambda *args: real(*args) | {"cider": next(remaining, 0.0)})
+    monkeypatch.setattr(CaptionTrainer, "_scores", lambda *args, **options: real(*args, **options) | {"cider": next(remaining, 0.0)})
 
 
 def test_the_command_leaves_a_model_its_arguments_scores_curves_and_card(
@@ -49,7 +49,7 @@ def test_the_command_leaves_a_model_its_arguments_scores_curves_and_card(
 
     log = EventAccumulator(str(folder / "trackers/neighbourcap")).Reload()
     assert [event.step for event in log.Scalars("loss")] == [2, 4, 6]
-    assert log.Scalars("eval_cider")[0].value == pytest.approx(scores["cider"])
+    assert log.Scalars("eval_cider")[0].value == pytest.approx(scores["cider_plain_search"])
 
     card = ModelCard.load(folder / "README.md")
     assert {result.metric_type: result.metric_value for result in card.data.eval_results}["cider"] == round(
@@ -189,14 +189,14 @@ def test_staged_training_moves_one_module_at_a_time(trainer_for, tmp_path):
 
 def test_bfloat16_trains_every_weight_and_stores_float32(trainer_for, tmp_path):
     trained = []
-    for precision in ("bf16", "auto"):  # both options use weights without a gradient first, which autocast may cache
+    for precision in ("bf16", "no"):  # both options use weights without a gradient first, which autocast may cache
         trainer_for(
             precision, "attribute", refiner="aia", scheduled_sampling=0.5, mixed_precision=precision, max_steps=2
         ).train()
         moments = load_file(tmp_path / precision / "checkpoint-2/optimizer.safetensors")
         trained.append({name: float(value) for name, value in moments.items() if name.endswith("step")})
     assert trained[0] == trained[1]
-    assert not same_weights(tmp_path / "bf16", tmp_path / "auto")
+    assert not same_weights(tmp_path / "bf16", tmp_path / "no")
     assert {weight.dtype for weight in load_file(tmp_path / "bf16/model.safetensors").values()} == {torch.float32}
 
 

@@ -12,6 +12,15 @@ def check_heads(width: int, num_heads: int) -> None:
         raise SettingError(f"A width of {width} can't be split among {num_heads} attention heads.")
 
 
+def full_precision_on_cpu() -> torch.autocast:
+    """On a CPU only large matrix products gain from bfloat16. Small ones, attention and LSTMs get slower."""
+    return torch.autocast("cpu", enabled=False)
+
+
+def widened(tensor: Tensor) -> Tensor:
+    return tensor.float() if tensor.is_cpu and tensor.dtype == torch.bfloat16 else tensor
+
+
 def attend(queries: Tensor, keys: Tensor, values: Tensor, key_mask: Tensor, num_heads: int) -> Tensor:
     """Queries (..., items, width) over keys and values (..., keys, width); the leading axes broadcast.
 
@@ -24,7 +33,9 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, key_mask: Tensor, num_
         return flat.unflatten(-1, (num_heads, -1)).transpose(1, 2)
 
     visible = (key_mask | ~key_mask.any(-1, keepdim=True)).expand(*leading, -1).flatten(0, -2)
-    result = F.scaled_dot_product_attention(by_head(queries), by_head(keys), by_head(values), visible[:, None, None])
+    with full_precision_on_cpu():
+        heads = (by_head(widened(part)) for part in (queries, keys, values))
+        result = F.scaled_dot_product_attention(*heads, attn_mask=visible[:, None, None])
     return result.transpose(1, 2).reshape(*leading, *queries.shape[-2:])
 
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from ..text.tokenizers import PAD_ID
 from .aia import refiner as _registers_aia  # noqa: F401
-from .attention import masked_mean
+from .attention import full_precision_on_cpu, masked_mean
 from .configuration_base import CaptionConfig
 from .neighbours import Neighbours
 from .refiners import REFINERS, Nodes
@@ -65,8 +65,7 @@ class CaptionNodeEncoder(nn.Module):
         flat = ids.flatten(0, -2)
         positions = torch.arange(flat.shape[1], device=ids.device)
         mirrored = (mask.sum(-1).view(-1, 1) - 1 - positions) % flat.shape[1]
-        # Many CPUs have no LSTM kernel for half precision.
-        with torch.autocast("cpu", enabled=False):
+        with full_precision_on_cpu():
             forwards, _ = self.forward_lstm(embed(flat))
             backwards, _ = self.backward_lstm(embed(flat.gather(1, mirrored)))
         states = torch.cat([forwards, backwards.take_along_dim(mirrored[..., None], dim=1)], dim=-1)

@@ -238,6 +238,8 @@ class CaptionModel(Captioner):
         model, report = PreTrainedModel.from_pretrained.__func__(cls, source.name, **kwargs)
         if report["missing_keys"]:
             raise StorageError(f"The model {source} is damaged: it lacks the weight {min(report['missing_keys'])}.")
+        for weight in model.parameters():  # as mapped from the file they are unaligned, and sums then round otherwise
+            weight.data = weight.data.clone()
         if model.config.features is not None:
             model.tokenizer = CaptionProcessor.from_pretrained(source.name, **source.options).tokenizer
         if model.config.backbone_folder is not None:

@@ -12,10 +12,18 @@ from .arguments import CaptionTrainingArguments
 from .run_folder import LOGS_FOLDER
 
 
+def _gains_from_bf16(device: str) -> bool:
+    """Only with instructions for it: emulated, it is up to a hundred times slower."""
+    if device == "cpu":
+        abilities = torch.cpu.get_capabilities()
+        return bool(abilities.get("avx512_bf16") or abilities.get("amx_bf16"))
+    return device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
 def build_accelerator(args: CaptionTrainingArguments, processes: Processes) -> Accelerator:
     precision, device = args.mixed_precision, processes.device.type
-    if precision == "auto":  # on most CPUs, half precision is far slower
-        precision = "bf16" if device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False) else "no"
+    if precision == "auto":
+        precision = "bf16" if _gains_from_bf16(device) else "no"
     if precision == "fp16" and device == "cpu":
         raise SettingError("mixed_precision fp16 needs a GPU.")
     # Accelerate keeps one precision per process; an earlier run here may have had another.

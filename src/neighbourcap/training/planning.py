@@ -11,7 +11,7 @@ from .schedule import steps_for_epochs
 from .stepper import NotFiniteError, Stepper
 
 logger = logging.getLogger(__name__)
-_WARM_UP_STEPS = 2
+_FEWEST_STEPS = 4
 _TRIAL_STEPS = 30
 _TRIAL_SHARE = 0.01
 _TRIAL_IMAGES = 64
@@ -50,11 +50,11 @@ def _steps_within_budget(stepper: Stepper, validate: Callable[[int], object], va
             start = time.perf_counter()
             stepper.step(step)
             durations.append(time.perf_counter() - start)
-            if step > _WARM_UP_STEPS and processes.gather(sum(durations))[0] > _TRIAL_SHARE * budget:
+            if step + 1 >= _FEWEST_STEPS and processes.gather(sum(durations))[0] > _TRIAL_SHARE * budget:
                 break
     stepper.model.load_state_dict(weights)
     stepper.restore_optimizer({})
-    timed = durations[_WARM_UP_STEPS:] or durations or [0.0]
+    timed = durations[len(durations) // 2 :] or [0.0]  # the first steps compile kernels and claim memory
     per_step, per_validation = sum(timed) / len(timed), 0.0
     if validation_images:
         sample, start = min(validation_images, _TRIAL_IMAGES * processes.count), time.perf_counter()

@@ -35,6 +35,8 @@ class Stepper:
         groups = [{"params": matrices, "weight_decay": args.weight_decay}, {"params": vectors, "weight_decay": 0.0}]
         self._adam = torch.optim.AdamW(groups, lr=args.learning_rate, fused=True)
         self._wrapped, self._optimizer = accelerator.prepare(self.model, self._adam)
+        # Steps turn mixed precision on themselves, so that validation sees the model as its users will.
+        accelerator.unwrap_model(self.model, keep_fp32_wrapper=False)
 
     def step(self, step: int) -> dict[str, float]:
         """Take step number `step`, counted from 0, and return what there is to log."""
@@ -55,7 +57,8 @@ class Stepper:
         for batch in batches:
             share = batch.weight / total_weight
             with nullcontext() if batch is batches[-1] else self.accelerator.no_sync(self._wrapped):
-                loss, logs = self.objective.loss(self._wrapped, batch, progress)
+                with self.accelerator.autocast():
+                    loss, logs = self.objective.loss(self._wrapped, batch, progress)
                 self.accelerator.backward(loss * share * self.processes.count)  # DDP divides by the count
             for name, value in (logs | {"loss": loss}).items():
                 sums[name] += share * (value.detach() if isinstance(value, Tensor) else value)

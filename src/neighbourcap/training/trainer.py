@@ -125,7 +125,7 @@ class CaptionTrainer:
                 publisher.wait()
             raise
         finally:
-            accelerator.unwrap_model(self.model, keep_fp32_wrapper=False).eval().zero_grad()
+            self.model.eval().zero_grad()
             vars(self.model).pop("_is_accelerate_prepared", None)  # or a second run would skip preparing it
 
     def _predict(

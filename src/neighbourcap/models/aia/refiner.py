@@ -52,7 +52,8 @@ class AiALayer(nn.Module):
         self.second_norm, self.second_linear = NodeNorm(width, norm), nn.Linear(width, width)
         self.dropout = nn.Dropout(dropout)
         # The layer starts close to the identity, so a refined model learns as fast as its baseline.
-        nn.init.normal_(self.second_linear.weight, std=0.1 * width**-0.5)
+        # Scaling the norm, and not the matrix, also shrinks the effect of the matrix's first updates.
+        nn.init.constant_(self.second_norm.weight, 0.2)
 
     def senders(self, nodes: Nodes) -> _Senders:
         keys, values = self.outer_key_value(nodes.items).chunk(2, dim=-1)

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..attention import full_precision_on_cpu, widened
 from ..refiners import Nodes
 from .base import Context, Rows
 from .loop_linear import LoopLinear
@@ -20,14 +21,15 @@ class ItemAttention(nn.Module):
         self.score = nn.Linear(config.attention_size, 1, bias=False) if config.attention == "additive" else None
 
     def prepare(self, image: Nodes) -> Context:
-        return {"items": image.items, "keys": self.key(image.items), "hidden_items": ~image.mask}
+        return {"items": widened(image.items), "keys": widened(self.key(image.items)), "hidden_items": ~image.mask}
 
     def forward(self, state: Tensor, context: Context, rows: Rows) -> tuple[Tensor, Tensor]:
         """The attended item (rows, width) and the weights (rows, items)."""
-        queries = self.query(state)
-        if self.score is None:
-            scores = rows.by_image(queries * queries.shape[1] ** -0.5) @ context["keys"].transpose(1, 2)
-        else:
-            scores = rows.by_image(self.score((rows.of_image(context["keys"]) + queries[:, None]).tanh()).squeeze(2))
-        weights = scores.masked_fill(context["hidden_items"][:, None], -torch.inf).softmax(-1)
-        return rows.by_row(weights @ context["items"]), rows.by_row(weights)
+        queries = widened(self.query(state))
+        with full_precision_on_cpu():
+            if self.score is None:
+                scores = rows.by_image(queries * queries.shape[1] ** -0.5) @ context["keys"].transpose(1, 2)
+            else:
+                scores = rows.by_image(self.score((rows.of_image(context["keys"]) + queries[:, None]).tanh())[..., 0])
+            weights = scores.masked_fill(context["hidden_items"][:, None], -torch.inf).softmax(-1)
+            return rows.by_row(weights @ context["items"]), rows.by_row(weights)

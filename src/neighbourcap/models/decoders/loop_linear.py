@@ -66,5 +66,5 @@ class LoopLinear(nn.Linear):
             dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else self.weight.dtype
             loop[self] = _WeightGradient.apply(self.weight, records), self.weight.detach().to(dtype), records
         anchor, weight, records = loop[self]
-        outputs = _Step.apply(inputs.to(weight.dtype), anchor, weight, records)
+        outputs = _Step.apply(inputs.to(weight.dtype), anchor, weight, records).to(self.weight.dtype)
         return outputs if self.bias is None else outputs + self.bias
