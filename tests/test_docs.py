@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/models.md", "docs/architecture.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/models.md", "docs/memory.md", "docs/architecture.md"])
 def test_the_snippets_run(page, model_dir, attribute_dir, toy_dir, photo_files, tmp_path, monkeypatch):
     for source, name in ((model_dir, "runs/first"), (attribute_dir, "runs/attribute"), (toy_dir, "my-folder")):
         shutil.copytree(source, tmp_path / name)
@@ -20,7 +20,7 @@ def test_the_snippets_run(page, model_dir, attribute_dir, toy_dir, photo_files, 
     monkeypatch.chdir(tmp_path)
     snippets = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
     assert snippets
-    exec("\n".join(snippets), {})
+    exec("\n".join(snippets), {"__name__": "manual"})
 
 
 def test_links_lead_somewhere():
