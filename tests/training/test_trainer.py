@@ -23,7 +23,9 @@ from neighbourcap.training.stepper import Stepper
 
 def scripted_validation(monkeypatch, ciders):
     real, remaining = CaptionTrainer._scores, iter(ciders)
-    monkeypatch.setattr(CaptionTrainer, "_scores", lambda *args, **options: real(*args, **options) | {"cider": next(remaining, 0.0)})
+    monkeypatch.setattr(
+        CaptionTrainer, "_scores", lambda *args, **options: real(*args, **options) | {"cider": next(remaining, 0.0)}
+    )
 
 
 def test_the_command_leaves_a_model_its_arguments_scores_curves_and_card(

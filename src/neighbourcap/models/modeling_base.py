@@ -94,6 +94,13 @@ class CaptionModel(Captioner):
     def has_attributes(self) -> bool:
         return False
 
+    @property
+    def _copies_ahead(self) -> bool:
+        return self.device.type == "cuda"  # elsewhere a copy that isn't waited for may read freed memory
+
+    def _here(self, tensor: Tensor) -> Tensor:
+        return tensor.to(self.device, non_blocking=self._copies_ahead)
+
     def retrieve(self, regions: Tensor, region_mask: Tensor | None = None) -> Neighbours | None:
         """The nearest entries of the whole memory."""
         if (memory := self.memory) is None:
@@ -130,10 +137,10 @@ class CaptionModel(Captioner):
             raise SettingError(f"`regions` must be {expected}, not {tuple(regions.shape)}.")
         if neighbours is None:
             neighbours = self.retrieve(regions, region_mask)
-        neighbours = None if neighbours is None else neighbours.to(self.device)
+        neighbours = None if neighbours is None else neighbours.to(self.device, self._copies_ahead)
         mask = regions.new_ones(regions.shape[:2]) if region_mask is None else region_mask
         image, summary = self.image_encoder(
-            regions.to(self.device), mask.to(self.device, torch.bool), neighbours, self.language_model.embed
+            self._here(regions), self._here(mask.bool()), neighbours, self.language_model.embed
         )
         encoding = self._read_image(
             image, summary, **{key: value for key, value in options.items() if value is not None}
@@ -179,14 +186,14 @@ class CaptionModel(Captioner):
         (encoding,) = encodings or self.encode_members(
             None, pixel_values, pixel_mask, regions, region_mask, neighbours=neighbours, **family_inputs
         )
+        labels = None if labels is None else torch.as_tensor(labels)
         if input_ids is None:
             input_ids = torch.full((len(encoding), 1), BOS_ID) if labels is None else labels.clamp_min(PAD_ID)
-        input_ids = input_ids.to(self.device)
-        mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask[:, -input_ids.shape[1] :]
-        mask = mask.to(self.device, torch.bool)
+        mask = torch.ones(input_ids.shape) if attention_mask is None else attention_mask[:, -input_ids.shape[1] :]
+        input_ids, mask = self._here(input_ids), mask.to("cpu", torch.bool)
         if labels is not None:
-            targets, needed = next_labels(labels.to(self.device))
-            mask = mask if output_logits else mask & needed
+            targets, needed = next_labels(labels)
+            targets, mask = self._here(targets), mask if output_logits else mask & needed.cpu()
         state = None if cache is None else cache.states[0]
         unrolled = self.language_model.unroll(input_ids, mask, encoding.context, state, scheduled_sampling)
         logits = self.language_model.logits(unrolled.outputs)

@@ -62,14 +62,16 @@ class SequenceModel(nn.Module):
         images = len(next(iter(context.values())))
         if len(ids) % images:
             raise SettingError(f"{len(ids)} sequences can't be shared evenly among {images} images.")
+        mask = mask.cpu()  # the plan is made on the host, so that a GPU is never waited for
         # Longest rows first, so that the running ones are always a prefix.
         lengths, order = mask.sum(1).sort(descending=True, stable=True)
         real_first = mask[order].logical_not().byte().argsort(dim=1, stable=True)
-        running = torch.arange(ids.shape[1], device=ids.device)[:, None] < lengths
+        running = torch.arange(ids.shape[1])[:, None] < lengths
         positions = (order[:, None] * ids.shape[1] + real_first).T[running]
         counts = [count for count in running.sum(1).tolist() if count]
         if not counts:
             raise SettingError("There is no token to read: every position is padding or has an ignored label.")
+        order, positions = (part.to(ids.device, non_blocking=ids.is_cuda) for part in (order, positions))
         rows = Rows(order, images, len(ids) // images)
         if state is None:
             state = tuple(map(rows.of_image, self.decoder.initial_state(context)))

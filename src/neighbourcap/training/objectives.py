@@ -41,7 +41,8 @@ class CrossEntropy:
 
     def loss(self, wrapped: nn.Module, batch: Batch, progress: float) -> tuple[Tensor, dict[str, Any]]:
         output = wrapped(
-            **batch.inputs,
+            # As an array the labels stay on the host, where DDP would move a tensor to the GPU.
+            **batch.inputs | {"labels": batch.inputs["labels"].numpy()},
             label_smoothing=self.args.label_smoothing_factor,
             scheduled_sampling=self.args.scheduled_sampling * progress,
             output_logits=False,
