@@ -3,3 +3,4 @@ base: default
 family: attribute
 attention: dot
 hidden_size: 384
+max_train_minutes: 25

@@ -10,9 +10,9 @@ from ...metrics.reward import CiderReward
 from ..neighbours import Recalled
 
 CONSENSUS_BEAMS = 10
-# A neighbour at the usual distance, against 1 for all beams together; and how fast that grows as it comes closer.
-WEIGHT, POWER = 2.0, 2.0
-LIKELIHOOD = 0.5  # the worth of a beam's own score, a mean log-probability, against its mean CIDEr-D
+# A neighbour of closeness 1, against 1 for all beams, and how fast that grows. Tuned on Flickr8k and UCM validation.
+WEIGHT, POWER = 10.0, 4.0
+LIKELIHOOD = 0.2  # the worth of a beam's own score, a mean log-probability, against its mean CIDEr-D
 _FREQUENCY_SAMPLE = 10_000
 _CIDERS: WeakKeyDictionary[NeighbourMemory, CiderReward] = WeakKeyDictionary()
 

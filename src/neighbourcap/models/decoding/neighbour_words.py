@@ -13,8 +13,8 @@ from ...text.caption_encoder import CaptionEncoder
 from ...text.tokenizers import BOS_ID, EOS_ID, PAD_ID
 from ..neighbours import Recalled
 
-# A neighbour at the usual distance, against 1 for the model; and how fast that grows as it comes closer.
-WEIGHT, POWER = 0.05, 4.0
+# A neighbour of closeness 1, against 1 for the model, and how fast that grows. Tuned on Flickr8k and UCM validation.
+WEIGHT, POWER = 0.005, 8.0
 # By how many of the caption's last tokens agree with those before a neighbour's token.
 BY_MATCH = (0.0, 0.1, 0.4, 1.0, 2.0)
 _CONTEXT = len(BY_MATCH) - 1

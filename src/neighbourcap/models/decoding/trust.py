@@ -4,53 +4,73 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...memory.memory import Identity, NeighbourMemory
+from ...memory.memory import NO_NEIGHBOUR, Identity, NeighbourMemory
+from ...memory.search import to_vectors
 from ...memory.segment import MemoryEntry
 
-_SAMPLE = 2000
-_DEFAULT_DISTANCE = 0.5
-_CLOSEST = 0.05  # a copy of the photo is believed no more than one this close
+_SAMPLE = 10_000
+_TOPICS, _ENTRIES_PER_TOPIC, _ROUNDS = 256, 10, 10
+_HELD_OUT_EVERY = 6
+_CLOSEST = 20.0  # a copy of the photo is believed no more than this
 
 
 class NeighbourScale(nn.Module):
-    """Measures distances as they were in training, where the model learned what such a neighbour is worth.
+    """Compares a neighbour's distance with that of the nearest training photo, which it estimates from their topics.
 
     A memory's own distances won't do: they shift with its contents, and say nothing of what the model knows.
     """
 
     centre: Tensor
-    usual_distance: Tensor
+    topics: Tensor  # unit vectors; unused rows are zero
+    ratio: Tensor  # of the distance to the nearest training photo and that to the nearest topic
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.register_buffer("centre", torch.zeros(width))
-        self.register_buffer("usual_distance", torch.tensor(_DEFAULT_DISTANCE))
+        self.register_buffer("topics", torch.zeros(_TOPICS, width))
+        self.register_buffer("ratio", torch.tensor(0.5))
 
     def fit(self, memory: NeighbourMemory) -> None:
-        """Take the centre of the training memory, and the median distance from its entries to their nearest."""
         if len(entries := memory.sample(_SAMPLE)) < 3:
             return
-        self.centre.copy_(torch.from_numpy(np.mean([summary_of(memory, entry) for entry in entries], axis=0)))
-        keys, identities = zip(*((e.key, Identity(e.image_id, e.digest, e.group)) for e in entries), strict=True)
-        nearest = memory.search(np.array(keys), 1, identities)[0][:, 0].tolist()
-        distances = [
-            self._distances(summary_of(memory, entry), summary_of(memory, memory[row])[None])[0]
-            for entry, row in zip(entries, nearest, strict=True)
-            if row >= 0
-        ]
-        self.usual_distance.fill_(max(float(np.median(distances)), 1e-6) if distances else _DEFAULT_DISTANCE)
+        self.centre.copy_(torch.from_numpy(_summaries(memory, entries).mean(0)))
+        vectors = self._vectors(_summaries(memory, entries))
+        topics = _cluster(np.delete(vectors, np.s_[::_HELD_OUT_EVERY], axis=0))
+        self.topics.zero_()[: len(topics)] = torch.from_numpy(topics)
+
+        held_out, vectors = entries[::_HELD_OUT_EVERY], vectors[::_HELD_OUT_EVERY]
+        identities = [Identity(entry.image_id, entry.digest, entry.group) for entry in held_out]
+        rows = memory.search(np.array([entry.key for entry in held_out]), 1, identities)[0][:, 0]
+        if (found := rows != NO_NEIGHBOUR).any():
+            nearest = self._vectors(_summaries(memory, [memory[row] for row in rows[found].tolist()]))
+            to_topic = 1 - (vectors[found] @ topics.T).max(1)
+            to_photo = 1 - (vectors[found] * nearest).sum(1)
+            self.ratio.fill_(float(np.median(to_photo / np.maximum(to_topic, 1e-6))))
 
     def closeness(self, summary: np.ndarray, memory: NeighbourMemory, entries: list[MemoryEntry]) -> np.ndarray:
-        """1 for an entry that is as far as a nearest neighbour usually was, 2 for one half as far."""
-        others = np.array([summary_of(memory, entry) for entry in entries]).reshape(-1, len(summary))
-        return 1 / np.maximum(self._distances(summary, others) / float(self.usual_distance), _CLOSEST)
+        """1 for an entry that is as far as the nearest training photo, 2 for one half as far."""
+        (query,) = self._vectors(summary[None])
+        to_topic = 1 - (self.topics @ torch.from_numpy(query).to(self.topics)).max()
+        to_training = max(float(self.ratio * to_topic), 1e-6)
+        distances = 1 - (self._vectors(_summaries(memory, entries)) * query).sum(1)
+        return to_training / np.maximum(distances, to_training / _CLOSEST)
 
-    def _distances(self, summary: np.ndarray, others: np.ndarray) -> np.ndarray:
-        vectors = np.vstack([summary, others]) - self.centre.float().cpu().numpy()
-        vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-        return 1 - (vectors[1:] * vectors[0]).sum(1)
+    def _vectors(self, summaries: np.ndarray) -> np.ndarray:
+        return to_vectors(summaries, self.centre.float().cpu().numpy(), "cosine")
 
 
-def summary_of(memory: NeighbourMemory, entry: MemoryEntry) -> np.ndarray:
-    """The entry's key under the cosine metric, whichever metric the memory has."""
-    return entry.regions[0].astype(np.float32) if memory.extractor.spec.pooled else entry.key
+def _summaries(memory: NeighbourMemory, entries: list[MemoryEntry]) -> np.ndarray:
+    """The entries' keys under the cosine metric, whichever metric the memory has."""
+    spec = memory.extractor.spec
+    return np.array([e.regions[0] if spec.pooled else e.key for e in entries], np.float32).reshape(-1, spec.width)
+
+
+def _cluster(vectors: np.ndarray) -> np.ndarray:
+    """Spherical k-means. FAISS has one, but isn't there on every platform."""
+    count = min(_TOPICS, max(1, len(vectors) // _ENTRIES_PER_TOPIC))
+    topics = vectors[np.random.default_rng(0).choice(len(vectors), count, replace=False)]
+    for _ in range(_ROUNDS):
+        sums = np.zeros_like(topics)
+        np.add.at(sums, (vectors @ topics.T).argmax(1), vectors)
+        topics = to_vectors(sums, 0.0, "cosine")
+    return topics
