@@ -43,6 +43,7 @@ class CaptionConfig(StoredConfig):
     image_processing: dict[str, Any] = field(default_factory=dict)
     region_grid: int = 4
     pooled_region: bool = True
+    pooled_in_every_region: bool = False
     standardise_regions: bool = True
     embed_backbone: bool = False
     # Text

@@ -76,6 +76,7 @@ class ImageEncoder(nn.Module):
     def __init__(self, config: CaptionConfig) -> None:
         super().__init__()
         self.pooled_region = config.pooled_region
+        self.spreads_pooled = config.pooled_region and config.pooled_in_every_region
         self.projection = RegionProjection(config)
         self.refiner = REFINERS[config.refiner](config) if config.refiner else None
         reads_captions = config.reads_neighbours and config.captions_per_neighbour > 0
@@ -95,5 +96,7 @@ class ImageEncoder(nn.Module):
                 if self.captions is not None and neighbours.caption_ids.numel():
                     captions = self.captions(neighbours.caption_ids, embed)
             items = self.refiner(query, images, captions)
+        if self.spreads_pooled:
+            items = torch.cat([items[:, :1], items[:, :1] + items[:, 1:] / 2], dim=1)
         items = self.dropout(items)
         return Nodes(items, mask), items[:, 0] if self.pooled_region else masked_mean(items, mask)
