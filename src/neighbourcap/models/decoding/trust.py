@@ -11,7 +11,9 @@ from ...memory.segment import MemoryEntry
 _SAMPLE = 10_000
 _TOPICS, _ENTRIES_PER_TOPIC, _ROUNDS = 256, 10, 10
 _HELD_OUT_EVERY = 6
-_CLOSEST = 20.0  # a copy of the photo is believed no more than this
+# Beyond this closeness all neighbours are believed, and small differences among them shouldn't silence the others.
+_KNEE, _SLOPE = 4.0, 0.25
+_CLOSEST = 200.0
 
 
 class NeighbourScale(nn.Module):
@@ -53,7 +55,8 @@ class NeighbourScale(nn.Module):
         to_topic = 1 - (self.topics @ torch.from_numpy(query).to(self.topics)).max()
         to_training = max(float(self.ratio * to_topic), 1e-6)
         distances = 1 - (self._vectors(_summaries(memory, entries)) * query).sum(1)
-        return to_training / np.maximum(distances, to_training / _CLOSEST)
+        closeness = to_training / np.maximum(distances, to_training / _CLOSEST)
+        return np.minimum(closeness, _KNEE * (closeness / _KNEE) ** _SLOPE)
 
     def _vectors(self, summaries: np.ndarray) -> np.ndarray:
         return to_vectors(summaries, self.centre.float().cpu().numpy(), "cosine")
