@@ -1,4 +1,4 @@
-"""Start-up times, and training's resident memory at two sizes of made-up data. Each runs in a new process. Linux only."""
+"""Start-up times, and the resident memory of training on two sizes of made-up data. Linux only."""
 
 import argparse
 import json
@@ -6,11 +6,12 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from pathlib import Path
 
-LIBRARIES = "import torch, transformers; from transformers import AutoModel, AutoProcessor, GenerationMixin, PreTrainedModel"
+LIBRARIES = (
+    "import torch, transformers; from transformers import AutoModel, AutoProcessor, GenerationMixin, PreTrainedModel"
+)
 TRAINING_STEPS = 40
 
 

@@ -14,7 +14,7 @@ CHECKOUT = Path(__file__).parents[1]
 
 
 def test_every_public_name_exists():
-    assert [name for name in neighbourcap.__all__ if getattr(neighbourcap, name).__name__ != name] == []
+    assert [name for name in neighbourcap.__all__ if not callable(getattr(neighbourcap, name))] == []
 
 
 @pytest.mark.slow

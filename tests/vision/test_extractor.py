@@ -72,9 +72,10 @@ def test_cells_are_the_patches_without_class_and_register_tokens(tmp_path):
 
 
 def test_a_detectors_regions_come_most_confident_first():
+    torch.manual_seed(0)
     detector = BACKBONES["detector"]().eval()
     for weight in detector.parameters():
-        weight.data.add_(torch.randn_like(weight))
+        weight.data.add_(0.2 * torch.randn_like(weight))  # larger weights would make every confidence 1
     objects = family_of("detr").run(detector, torch.randn(1, 3, 32, 32)).local[0]
     confidence = detector.class_labels_classifier(objects).softmax(-1)[:, :-1].amax(-1)
     assert (confidence.diff() <= 1e-6).all()

@@ -10,6 +10,7 @@ from ..inference.pipeline import CaptionPipeline
 from ..models.captioner import PLAIN_SEARCH, Captioner
 from ..models.ensemble import load_captioner
 from ..models.stored_files import open_memory
+from ..vision.feature_spec import PRECISIONS
 
 
 def _positive(text: str) -> int:
@@ -50,6 +51,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     add("--length_penalty", type=float, metavar="X", help="larger values favour longer captions among the beams")
     add("--attributes", type=_words, metavar="A,B", help="steer an attribute-driven model towards these words")
     add("--banned_attributes", type=_words, metavar="A,B", help="attributes that it may not predict")
+    add("--backbone_precision", choices=PRECISIONS, help="int8 is faster on many CPUs; default: as in training")
     add("--batch_size", type=_positive, default=16, metavar="N")
     add("--device", type=_device, help="default: a GPU if there is one")
 
@@ -58,6 +60,8 @@ def load_model(args: argparse.Namespace) -> Captioner:
     if not args.model:
         raise SettingError("Name a model with --model: a folder that `neighbourcap train` wrote, or a Hub id.")
     model: Any = load_captioner(args.model, revision=args.revision)
+    if args.backbone_precision:
+        model.set_backbone_precision(args.backbone_precision)
     if args.memory:
         model.memory = open_memory(args.memory)
     return model

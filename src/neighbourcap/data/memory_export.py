@@ -29,11 +29,11 @@ def export_memory(
         raise StorageError(f"{folder} isn't an empty folder, and is left as it is. Choose another --output_dir.")
     photos, stems = 0, set()
     with atomic_path(folder.resolve()) as staging:
-        for name in ("images", "regions"):
-            (staging / name).mkdir(parents=True)
+        for part in ("images", "regions"):
+            (staging / part).mkdir(parents=True)
         with (staging / "metadata.jsonl").open("w", encoding="utf-8") as table:
             for entry in source:
-                photo, name = photo_of(entry, image_dir and Path(image_dir), cache_dir), Path(entry.image_id)
+                photo, name = photo_of(entry, image_dir, cache_dir), Path(entry.image_id)
                 suffix = (photo or name).suffix if _PLAIN_NAME.fullmatch((photo or name).suffix[1:]) else ".jpg"
                 is_usable = _PLAIN_NAME.fullmatch(entry.image_id) and name.stem.casefold() not in stems
                 stem = name.stem if is_usable else digest_json(entry.image_id)

@@ -27,7 +27,9 @@ def note_paths(photos: Iterable[tuple[str, str]], cache_dir: CacheDir = None) ->
         database.executemany("INSERT OR REPLACE INTO photos VALUES (?, ?)", rows)
 
 
-def photo_of(entry: MemoryEntry, image_dir: str | Path | None = None, cache_dir: CacheDir = None) -> Path | None:
+def photo_of(
+    entry: MemoryEntry, image_dir: str | os.PathLike[str] | None = None, cache_dir: CacheDir = None
+) -> Path | None:
     """The entry's file, if it is where it was seen or in `image_dir`, and is still the same photo."""
     places = []
     with suppress(sqlite3.Error), _database(cache_dir) as database:

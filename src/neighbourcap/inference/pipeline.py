@@ -34,8 +34,17 @@ class CaptionPipeline(Pipeline):
     _load_processor = _load_image_processor = _load_feature_extractor = _load_tokenizer = False
     _pipeline_calls_generate = False  # the options are kept here, so that a call can override each
 
-    def __init__(self, model: Any, task: str = "image-to-text", memory: Any = None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        model: Any,
+        task: str = "image-to-text",
+        memory: Any = None,
+        backbone_precision: str | None = None,
+        **kwargs: Any,
+    ) -> None:
         self._turn = threading.RLock()  # a batch uses every core, so threads lose nothing by taking turns
+        if backbone_precision is not None:
+            model.set_backbone_precision(backbone_precision)
         if memory is not None:
             model.memory = memory if isinstance(memory, NeighbourMemory) else open_memory(memory)
         if kwargs.get("processor") is None:

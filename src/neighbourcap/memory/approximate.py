@@ -148,7 +148,9 @@ class ApproximateIndex(Index):
         wanted = min(max(_RERANKED, 2 * count), self._index.ntotal)
         rows, probes = np.full((len(queries), wanted), -1), _PROBED_LISTS
         while (short := (rows < 0).any(1)).any():  # the probed lists held too few entries
-            rows[short] = self._index.search(queries[short], wanted, params=faiss.SearchParametersIVF(nprobe=probes))[1]
+            settings = faiss.SearchParametersIVF()
+            settings.nprobe = probes
+            rows[short] = self._index.search(queries[short], wanted, params=settings)[1]
             if probes >= self._index.nlist:
                 break
             probes *= 4

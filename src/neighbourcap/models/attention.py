@@ -34,8 +34,8 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, key_mask: Tensor, num_
 
     visible = (key_mask | ~key_mask.any(-1, keepdim=True)).expand(*leading, -1).flatten(0, -2)
     with full_precision_on_cpu():
-        heads = (by_head(widened(part)) for part in (queries, keys, values))
-        result = F.scaled_dot_product_attention(*heads, attn_mask=visible[:, None, None])
+        query_heads, key_heads, value_heads = (by_head(widened(part)) for part in (queries, keys, values))
+        result = F.scaled_dot_product_attention(query_heads, key_heads, value_heads, visible[:, None, None])
     return result.transpose(1, 2).reshape(*leading, *queries.shape[-2:])
 
 

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 _DEFAULT_MAX_TOKENS = 30
 IMAGE_ARGUMENTS = ("images", "pixel_values", "pixel_mask", "regions", "region_mask", "neighbours")
-PLAIN_SEARCH = {"neighbour_words": False, "consensus": False}
+PLAIN_SEARCH: dict[str, Any] = {"neighbour_words": False, "consensus": False}
 STEERING_ARGUMENTS = ("attributes", "banned_attributes")
 
 
@@ -106,6 +106,11 @@ class Captioner(StoredModel, GenerationMixin):
     def max_new_tokens(self) -> int:
         return (self.config.max_caption_tokens or _DEFAULT_MAX_TOKENS) + 1
 
+    def set_backbone_precision(self, precision: str) -> None:
+        for member in self.members:
+            member.extractor = member.extractor.with_precision(precision)
+            member.config.backbone_precision = precision
+
     def get_processor(self) -> CaptionProcessor:
         extractor = self.members[0].extractor
         return CaptionProcessor(extractor.image_processor if extractor.spec.backbone else None, self.tokenizer)
@@ -141,15 +146,14 @@ class Captioner(StoredModel, GenerationMixin):
             images = [PreparedImage(dict.fromkeys(names, photo)) for photo in unpad_pixels(pixel_values, pixel_mask)]
         prepared = [self.prepare_image(image) for image in images or ()]
         photos = [image.pixels for image in prepared if image.pixels is not None]
-        outputs: dict[str, list[BackboneOutput]] = {}
+        outputs: dict[tuple[str, str], list[BackboneOutput]] = {}
         encodings = []
         for member in self.members:
             extractor, spec = member.extractor, member.extractor.spec
-            if photos and spec.backbone_id not in outputs:
-                outputs[spec.backbone_id] = extractor.run(
-                    [photo[spec.preprocessing_id] for photo in photos], self.device
-                )
-            extracted = map(extractor.regions, outputs.get(spec.backbone_id, []))
+            backbone = spec.backbone_id, spec.precision
+            if photos and backbone not in outputs:
+                outputs[backbone] = extractor.run([photo[spec.preprocessing_id] for photo in photos], self.device)
+            extracted = map(extractor.regions, outputs.get(backbone, []))
             each = [next(extracted) if image.regions is None else image.regions for image in prepared]
             encodings.append(member.encode(*pad_regions(each), **self.options_for(member, options)))
         return encodings

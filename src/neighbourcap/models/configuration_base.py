@@ -9,6 +9,7 @@ from ..errors import SettingError, unknown_choice
 from ..memory.search import METRICS
 from ..storage import FORMAT_VERSIONS, check_format
 from ..text.tokenizers import BOS_ID, EOS_ID, PAD_ID, TOKENIZER_TYPES
+from ..vision.feature_spec import PRECISIONS
 
 MEMORY_FOLDER = "memory"
 BACKBONE_FOLDER = "backbone"
@@ -40,6 +41,7 @@ class CaptionConfig(StoredConfig):
     # Features
     backbone: str | None = "google/siglip2-base-patch16-224"
     backbone_revision: str | None = None
+    backbone_precision: str = "float32"
     image_processing: dict[str, Any] = field(default_factory=dict)
     region_grid: int = 4
     pooled_region: bool = True
@@ -86,6 +88,7 @@ class CaptionConfig(StoredConfig):
         | {"pad_token_id", "bos_token_id", "eos_token_id"}
     )
     choices: ClassVar[dict[str, tuple[str | None, ...]]] = {
+        "backbone_precision": PRECISIONS,
         "tokenizer_type": TOKENIZER_TYPES,
         "attention": ("dot", "additive"),
         "retrieval_metric": METRICS,

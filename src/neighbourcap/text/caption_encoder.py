@@ -30,7 +30,7 @@ class CaptionEncoder:
     @cached_property
     def pieces(self) -> list[bytes]:
         """What each token adds to a caption, in UTF-8."""
-        tokens = map(self._backend.id_to_token, range(self._backend.get_vocab_size()))
+        tokens = [self._backend.id_to_token(token) or "" for token in range(self._backend.get_vocab_size())]
         is_open = isinstance(self._backend.model, models.BPE)
         pieces = [bytes(map(_BYTE_OF.__getitem__, token)) if is_open else f" {token}".encode() for token in tokens]
         return [b""] * (EOS_ID + 1) + pieces[EOS_ID + 1 :]

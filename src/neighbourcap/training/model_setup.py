@@ -70,7 +70,7 @@ def new_extractor(config: CaptionConfig, dataset: Dataset) -> RegionExtractor:
         **config.image_processing,
     )
     extractor.spec.check_region_count(config.regions_per_neighbour)
-    return extractor
+    return extractor.with_precision(config.backbone_precision)
 
 
 def _usual_width(locators: list[str]) -> int:

@@ -50,9 +50,10 @@ def _steps_within_budget(stepper: Stepper, validate: Callable[[int], object], va
             start = time.perf_counter()
             stepper.step(step)
             durations.append(time.perf_counter() - start)
+            # After a few steps an attribute model predicts nothing for a while, and those steps are too cheap.
+            stepper.model.load_state_dict(weights)
             if step + 1 >= _FEWEST_STEPS and processes.gather(sum(durations))[0] > _TRIAL_SHARE * budget:
                 break
-    stepper.model.load_state_dict(weights)
     stepper.restore_optimizer({})
     timed = durations[len(durations) // 2 :] or [0.0]  # the first steps compile kernels and claim memory
     per_step, per_validation = sum(timed) / len(timed), 0.0

@@ -1,5 +1,6 @@
 """The frozen backbone. It is no part of a model's weights, and is loaded only when a photo needs it."""
 
+import copy
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -21,6 +22,7 @@ from ..errors import ImageError, MissingExtraError, NeighbourcapError, SettingEr
 from ..storage import atomic_files, digest_file, digest_json, read_json, write_json
 from .families import BackboneOutput, family_of
 from .feature_spec import FeatureSpec
+from .int8 import quantise
 from .preprocessing import build_image_processor, photo_pixels, published_preprocessing
 
 _LOADING = threading.Lock()
@@ -66,6 +68,15 @@ class RegionExtractor:
         extractor.spec = replace(extractor.spec, width=len(probe.pooled), objects=probe.local.ndim == 2)
         return extractor
 
+    def with_precision(self, precision: str) -> "RegionExtractor":
+        """The same weights from the same place, run in another precision."""
+        if precision == self.spec.precision:
+            return self
+        self._require_backbone()
+        other = copy.copy(self)
+        other.spec, other._backbone = replace(self.spec, precision=precision), None
+        return other
+
     def _require_backbone(self) -> None:
         if self.spec.backbone is None:
             raise SettingError(
@@ -87,6 +98,8 @@ class RegionExtractor:
                     config = AutoConfig.from_pretrained(self._source, trust_remote_code=False, **self._hub_options)
                     options = {"dtype": torch.float32, "use_safetensors": True, "trust_remote_code": False}
                     model = family_of(config.model_type).load(str(self._source), config, **options, **self._hub_options)
+                if self.spec.precision == "int8" and not quantise(model):
+                    raise SettingError(f"int8 is for transformer backbones, and {self.spec.backbone} isn't one.")
                 self._family = family_of(config.model_type)
                 self._backbone = model.eval().requires_grad_(False)
         return self._backbone
@@ -96,7 +109,7 @@ class RegionExtractor:
         marker = folder / "revision.json"
         if marker.exists() and read_json(marker).get("revision") == self.spec.revision:
             return
-        backbone = self.backbone
+        backbone = self.with_precision("float32").backbone
         marker.unlink(missing_ok=True)
         with atomic_files(folder) as staging, quiet_transformers():
             backbone.save_pretrained(staging)
@@ -112,6 +125,7 @@ class RegionExtractor:
     @torch.no_grad()
     def run(self, photos: Sequence[Tensor], device: torch.device) -> list[BackboneOutput]:
         """One output per photo. Only photos of one size share a batch: padding would change their regions."""
+        device = torch.device("cpu") if self.spec.precision == "int8" else device
         backbone = self.backbone.to(device)
         by_size = defaultdict(list)
         for index, photo in enumerate(photos):

@@ -9,8 +9,10 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from ..errors import SettingError
+from ..errors import SettingError, unknown_choice
 from ..storage import digest_json
+
+PRECISIONS = ("float32", "int8")
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,11 @@ class FeatureSpec:
     grid: int | None = None
     pooled: bool = False
     objects: bool = True
+    precision: str = "float32"  # it has a cache of its own, but shares memories
+
+    def __post_init__(self) -> None:
+        if self.precision not in PRECISIONS:
+            raise unknown_choice("backbone_precision", self.precision, PRECISIONS)
 
     @cached_property
     def preprocessing_id(self) -> str:
@@ -39,7 +46,9 @@ class FeatureSpec:
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest_json([self.backbone_id, self.grid, self.pooled])
+        return digest_json(
+            [self.backbone_id, self.grid, self.pooled] + [self.precision] * (self.precision != "float32")
+        )
 
     def describe(self) -> str:
         if self.backbone is None:

@@ -29,7 +29,9 @@ def _quantised(rows: Tensor) -> tuple[Tensor, Tensor]:
 def quantise(backbone: nn.Module) -> int:
     """Replace the linear layers of its stacked blocks, and count them. The head is small, and stays exact."""
     blocks = [block for stack in backbone.modules() if isinstance(stack, nn.ModuleList) for block in stack.modules()]
-    layers = {(block, name): child for block in blocks for name, child in block.named_children() if type(child) is nn.Linear}
+    layers = {
+        (block, name): child for block in blocks for name, child in block.named_children() if type(child) is nn.Linear
+    }
     for (block, name), linear in layers.items():
         setattr(block, name, Int8Linear(linear))
     return len(layers)
