@@ -11,6 +11,8 @@ from collections import Counter
 from collections.abc import Iterable
 
 import neighbourcap
+from neighbourcap.data.extraction import cache_features
+from neighbourcap.models.captioner import PLAIN_SEARCH
 from neighbourcap.text.words import caption_words
 
 ARTICLES = {"a", "an", "the"}
@@ -34,13 +36,18 @@ def main() -> None:
     parser.add_argument("--model", required=True)
     parser.add_argument("--photos", type=int, default=100)
     args = parser.parse_args()
-    data, pipe, rng = neighbourcap.load_captions(args.data), neighbourcap.pipeline(args.model), random.Random(0)
+    data, pipe, rng = (
+        neighbourcap.load_captions(args.data),
+        neighbourcap.pipeline(args.model, **PLAIN_SEARCH),
+        random.Random(0),
+    )
     nouns = nouns_of(caption for captions in data["train"]["captions"] for caption in captions)
     nouns &= set(pipe.model.config.attribute_words)
 
     trials = []
-    for row in data["validation"]:
-        photo = pipe.prepare(row["image"])
+    validation = cache_features(data["validation"], pipe.model.extractor)
+    for number, row in enumerate(validation.table):
+        photo = validation.regions(number)
         (plain,) = pipe(photo, return_attributes=True)
         mentioned = {word for caption in row["captions"] for word in caption_words(caption)}
         if missed := sorted(nouns & mentioned - {tag["word"] for tag in plain["attributes"]}):

@@ -24,7 +24,7 @@ def test_a_model_learns_three_kinds_of_aerial_photo(backbone, width, tmp_path):
     test = everything.select([rows[first + offset] for first in KINDS for offset in (85, 95)])
     sizes = {"node_size": 64, "hidden_size": 96, "embedding_size": 64, "attention_size": 32, "dropout": 0.1}
     config, args = neighbourcap.load_recipe(
-        output_dir=tmp_path, backbone=backbone, max_steps=120, learning_rate=6e-3, **sizes
+        output_dir=tmp_path, backbone=backbone, max_steps=250, learning_rate=3e-3, **sizes
     )
     neighbourcap.CaptionTrainer(config, args, train).train()
 

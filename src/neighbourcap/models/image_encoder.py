@@ -12,6 +12,8 @@ from .configuration_base import CaptionConfig
 from .neighbours import Neighbours
 from .refiners import REFINERS, Nodes
 
+_TUNED_WIDTH = 768
+
 
 def _projection(config: CaptionConfig) -> nn.Module:
     if config.node_size is None:
@@ -43,6 +45,11 @@ class RegionProjection(nn.Module):
             spread, self.mean[kind] = torch.std_mean(torch.cat(parts).float(), dim=0, correction=0)
             # A channel that is nearly constant here mustn't explode on a photo where it isn't.
             self.spread[kind] = spread.clamp_min(0.1 * float(spread.mean()) or 1.0)
+        # Adam moves a unit in proportion to its number of inputs, so a wide backbone would saturate the decoder.
+        quieter = max(1.0, self.mean.shape[1] / _TUNED_WIDTH)
+        for linear in (module for module in self.kinds.modules() if isinstance(module, nn.Linear)):
+            linear.weight.data *= quieter
+        self.spread *= quieter if list(self.kinds.parameters()) else 1.0
 
     def forward(self, regions: Tensor, mask: Tensor) -> Nodes:
         regions = regions.to(self.mean.dtype).masked_fill(~mask[..., None], 0)
