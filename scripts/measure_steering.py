@@ -1,7 +1,7 @@
 """How often does a given attribute reach the caption?
 
-For each validation photo, give one noun from its references that the model didn't predict, with no constraint on
-decoding, and count the captions that hold it with and without steering.
+For each validation photo, give one noun from its references that the model didn't predict, and count the
+captions that hold it: without steering, through the model alone (`unforced`), and with the nudge on decoding.
 """
 
 import argparse
@@ -52,12 +52,15 @@ def main() -> None:
         mentioned = {word for caption in row["captions"] for word in caption_words(caption)}
         if missed := sorted(nouns & mentioned - {tag["word"] for tag in plain["attributes"]}):
             noun = rng.choice(missed)
-            (steered,) = pipe(photo, attributes=[noun])
-            trials.append({"noun": noun, "plain": plain["generated_text"], "steered": steered["generated_text"]})
+            trial = {"noun": noun, "plain": plain["generated_text"]}
+            for kind, options in (("unforced", {"steering_strength": 0}), ("nudged", {})):
+                trial[kind] = pipe(photo, attributes=[noun], **options)[0]["generated_text"]
+            trials.append(trial)
         if len(trials) == args.photos:
             break
     holding = {
-        kind: sum(trial["noun"] in caption_words(trial[kind]) for trial in trials) for kind in ("plain", "steered")
+        kind: sum(trial["noun"] in caption_words(trial[kind]) for trial in trials)
+        for kind in ("plain", "unforced", "nudged")
     }
     print(json.dumps({"photos": len(trials), "captions_with_the_noun": holding, "trials": trials}, indent=1))
 

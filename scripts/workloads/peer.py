@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from neighbourcap.errors import import_extra
+
 from . import made_up
 from . import updown as sizes
 from .updown import Inputs, Work
@@ -22,6 +24,7 @@ IDS = {word: rank for rank, word in enumerate(made_up.WORDS, start=1)}  # 0 star
 
 
 def check_checkout(folder: Path) -> None:
+    import_extra("six", package="six", purpose="The peer")
     for part in ("captioning/models", "cider/pyciderevalcap"):
         if not (folder / part).is_dir():
             sys.exit(f"{folder} has no {part}. Clone ImageCaptioning.pytorch with --recurse-submodules.")

@@ -53,7 +53,9 @@ def _backbone_alone(extractor: Any, photos: list[bytes]) -> Work:
 
 
 def _blip(photos: list[bytes], tokens: int) -> Work:
-    config = BlipConfig(text_config={"num_attention_heads": 12}, vision_config={"image_size": 384})
+    # Its default weights are so small that the CPU would crawl through subnormal numbers.
+    vision = {"image_size": 384, "initializer_range": 0.02}
+    config = BlipConfig(text_config={"num_attention_heads": 12}, vision_config=vision)
     blip, processor = BlipForConditionalGeneration(config).eval(), BlipImageProcessorPil()
 
     def caption() -> object:

@@ -75,7 +75,8 @@ class Ours:
 
     def beam(self) -> Work:
         model, regions = self._model().eval(), self.inputs.regions(range(SEARCH_IMAGES))
-        lengths = {"min_new_tokens": SEARCH_TOKENS, "max_new_tokens": SEARCH_TOKENS, "min_length": None}
+        model.generation_config.min_length = None
+        lengths = {"min_new_tokens": SEARCH_TOKENS, "max_new_tokens": SEARCH_TOKENS}
         return lambda: model.generate(regions=regions, num_beams=3, **lengths)
 
     def reward(self) -> Work:

@@ -51,6 +51,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     add("--length_penalty", type=float, metavar="X", help="larger values favour longer captions among the beams")
     add("--attributes", type=_words, metavar="A,B", help="steer an attribute-driven model towards these words")
     add("--banned_attributes", type=_words, metavar="A,B", help="attributes that it may not predict")
+    add("--steering_strength", type=float, metavar="X", help="how hard those two push their words; default: 5")
     add("--backbone_precision", choices=PRECISIONS, help="int8 is faster on many CPUs; default: as in training")
     add("--batch_size", type=_positive, default=16, metavar="N")
     add("--device", type=_device, help="default: a GPU if there is one")
@@ -69,7 +70,8 @@ def load_model(args: argparse.Namespace) -> Captioner:
 
 def generation_options(args: argparse.Namespace) -> dict[str, Any]:
     names = ("num_beams", "length_penalty", "attributes", "banned_attributes", "banned_words", "max_characters")
-    given = {name: getattr(args, name) for name in (*names, *PLAIN_SEARCH) if getattr(args, name) is not None}
+    values = {name: getattr(args, name) for name in (*names, "steering_strength", *PLAIN_SEARCH)}
+    given = {name: value for name, value in values.items() if value is not None}
     return (PLAIN_SEARCH if args.plain else {}) | given
 
 

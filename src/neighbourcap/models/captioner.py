@@ -20,6 +20,7 @@ from ..vision.preprocessing import unpad_pixels
 from .decoding.consensus import CONSENSUS_BEAMS, consensus_order
 from .decoding.limits import BannedWords, MaxCharacters, NeverWrite
 from .decoding.neighbour_words import NeighbourWords
+from .decoding.steering import STEERING_STRENGTH, AttributeNudge
 from .neighbours import Recalled
 from .processing import CaptionProcessor
 from .saving import StoredModel
@@ -183,6 +184,7 @@ class Captioner(StoredModel, GenerationMixin):
         consensus: bool | None = None,
         banned_words: str | Sequence[str] | None = None,
         max_characters: int | None = None,
+        steering_strength: float = STEERING_STRENGTH,
         **kwargs: Any,
     ) -> Any:
         """transformers' `generate`, on `pixel_values`, `regions` or `images`. Each image is encoded once.
@@ -207,6 +209,9 @@ class Captioner(StoredModel, GenerationMixin):
         processors = [NeverWrite(self.unwritten_ids)]
         if recalled and mixes:
             processors.append(NeighbourWords(recalled, self.caption_encoder, self.device))
+        steering = None if self.tagger_index is None else encodings[self.tagger_index].steering
+        if steering and any(steering) and steering_strength and self.tokenizer is not None:
+            processors.append(AttributeNudge(steering, steering_strength, self.caption_encoder))
         if banned_words:
             processors.append(BannedWords(banned_words, self.caption_encoder.pieces))
         if max_characters is not None:

@@ -40,6 +40,7 @@ class Encoding:
     regions: tuple[Tensor, Tensor] | None = None  # as given, with their mask
     attributes: Any = None
     attribute_loss: Tensor | None = None
+    steering: list[dict[str, int]] | None = None  # per image, 1 for a given attribute and -1 for a banned one
 
     def __len__(self) -> int:
         return len(next(iter(self.context.values())))

@@ -75,9 +75,8 @@ class AttributeDrivenForImageCaptioning(CaptionModel):
             return Encoding(decoder.prepare(image, summary))
         context = self.predictor.prepare(image, summary)
         labels = None if attribute_labels is None else attribute_labels.to(self.device)
-        sequences = self._choose(
-            context, *(self._ids(words, len(summary)) for words in (attributes, banned_attributes))
-        )
+        given, banned = (self._ids(words, len(summary)) for words in (attributes, banned_attributes))
+        sequences = self._choose(context, given, banned)
         if labels is not None and self.training and self.config.true_attribute_share:
             is_true = (torch.rand(len(labels)) < self.config.true_attribute_share).tolist()
             mixed = zip(is_true, _attribute_lists(labels), _attribute_lists(sequences), strict=True)
@@ -91,7 +90,12 @@ class AttributeDrivenForImageCaptioning(CaptionModel):
             caption_context["attribute_gates" if variant == "a5" else "hidden"] = self.vector_projection(
                 vector
             )  # eq. 7
-        return Encoding(caption_context, attributes=observation, attribute_loss=loss)
+        word = self.attribute_vocabulary.word
+        steering = [
+            dict.fromkeys(map(word, wanted), 1) | dict.fromkeys(map(word, unwanted), -1)
+            for wanted, unwanted in zip(given, banned, strict=True)
+        ]
+        return Encoding(caption_context, attributes=observation, attribute_loss=loss, steering=steering)
 
     def region_attention(self, encoding: Encoding, weights: Tensor) -> Tensor:
         if encoding.attributes is None:
