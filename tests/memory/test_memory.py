@@ -134,3 +134,9 @@ def test_familiarity_is_even_for_photos_like_the_entries_and_zero_far_from_them(
     assert np.quantile(memory.familiarity(like), [0.25, 0.5, 0.75]) == pytest.approx([0.25, 0.5, 0.75], abs=0.1)
     assert memory.familiarity(unlike).max() == 0
     assert memory.familiarity(np.zeros(1)) == 1
+
+
+def test_a_memory_of_one_photo_is_familiar_with_that_photo_only(tmp_path):
+    memory = build(tmp_path, images(1))
+    distances = memory.search(keys_of(memory, images(2)), 1)[1][:, 0]
+    assert memory.familiarity(distances).tolist() == [1, 0]

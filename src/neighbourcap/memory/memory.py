@@ -26,6 +26,7 @@ NO_NEIGHBOUR = -1
 _SEGMENT_BYTES, _SEGMENT_ENTRIES = 2**30, 2**16  # removing an entry rewrites its segment
 _SPARE_CANDIDATES = 8
 _CALIBRATION_ENTRIES = 500
+_SAME_PHOTO = 1e-4
 
 
 class Identity(NamedTuple):
@@ -161,12 +162,13 @@ class NeighbourMemory:
         entries = self.sample(_CALIBRATION_ENTRIES)
         keys = np.array([entry.key for entry in entries])
         distances = self.search(keys, 1, [Identity(entry.image_id, entry.digest) for entry in entries])[1][:, 0]
-        return np.sort(distances[np.isfinite(distances)])
+        finite = distances[np.isfinite(distances)]
+        return np.sort(finite) if len(finite) else np.array([_SAME_PHOTO])  # a single photo knows only itself
 
     def familiarity(self, distances: np.ndarray) -> np.ndarray:
         """For each distance to a nearest entry, the share of entries whose own nearest is at least as far."""
         own = self._own_distances
-        return (len(own) - np.searchsorted(own, distances)) / max(len(own), 1)
+        return (len(own) - np.searchsorted(own, distances)) / len(own)
 
     def check_fits(self, spec: FeatureSpec) -> None:
         own = self.extractor.spec

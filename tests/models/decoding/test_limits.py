@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import neighbourcap
-from neighbourcap.models.decoding.limits import BannedWords
+from neighbourcap.models.decoding.limits import BannedWords, MaxCharacters
 from neighbourcap.text.caption_encoder import CaptionEncoder
 from neighbourcap.text.tokenizers import BOS_ID, train_tokenizer
 
@@ -45,3 +45,12 @@ def test_a_word_is_banned_however_it_is_spelled(text, is_blocked):
 def test_a_limit_that_no_caption_can_meet_is_refused(pipe, photo_files):
     with pytest.raises(neighbourcap.NeighbourcapError, match="at least 10"):
         pipe(photo_files[0], max_characters=3)
+
+
+def test_a_full_stop_is_favoured_only_near_the_limit():
+    encoder = CaptionEncoder(train_tokenizer(["A dog runs."] * 5, "open"))
+    *words, stop = encoder.tokens(["A dog runs."])[0]
+    ids, scores = torch.tensor([[BOS_ID, *words]]), torch.zeros(1, len(encoder.pieces))
+    near, far = (MaxCharacters(limit, encoder.pieces, ids.device)(ids, scores)[0] for limit in (20, 80))
+    assert near[stop] > near[words[1]]
+    assert far[stop] == far[words[1]]

@@ -12,6 +12,8 @@ from ...text.normalising import tidy_caption
 from ...text.tokenizers import EOS_ID
 
 _FEWEST_CHARACTERS = 10
+_ENDINGS = {mark.encode() for mark in ".!?。"}
+_CLOSING_CHARACTERS, _CLOSING_ODDS = 20, 3.0
 
 
 class NeverWrite(LogitsProcessor):
@@ -52,7 +54,7 @@ class BannedWords(LogitsProcessor):
 
 
 class MaxCharacters(LogitsProcessor):
-    """Rules out each token that wouldn't fit, so that the beams which end in time win."""
+    """Rules out each token that wouldn't fit, and near the limit favours an end, so that some beams end in time."""
 
     def __init__(self, limit: int, pieces: Sequence[bytes], device: torch.device) -> None:
         if not isinstance(limit, int) or limit < _FEWEST_CHARACTERS:
@@ -60,12 +62,14 @@ class MaxCharacters(LogitsProcessor):
         self.room = limit + 1  # the space before the first word isn't written
         # Half a character counts as one, which is what it becomes if the other half never follows.
         self.lengths = torch.tensor([len(piece.decode(errors="replace")) for piece in pieces], device=device)
+        self.ends = torch.tensor([piece in _ENDINGS for piece in pieces], device=device)
         self.has_space = torch.tensor([piece.startswith(b" ") or not piece for piece in pieces], device=device)
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         lengths = self.lengths[input_ids]
         first = input_ids.gather(1, (lengths > 0).byte().argmax(1, keepdim=True))
         left = self.room - lengths.sum(1, keepdim=True) - (~self.has_space[first]).long()
+        scores = (scores + _CLOSING_ODDS * (self.ends & (left <= _CLOSING_CHARACTERS))).log_softmax(1)
         too_long = self.lengths > left
         too_long[:, EOS_ID] = False
         return scores.masked_fill(too_long, -torch.inf)
