@@ -43,8 +43,7 @@ def build_memory(
     dataset = _dataset(data, split, data_options)
     empty = _empty_memory(model, metric)
     photos = _features(dataset, empty, cache_dir, data_options)
-    with edit_lock(folder):
-        _new_folder(folder)
+    with _editing(empty, folder):
         _with_photos(empty, photos, folder, replace_known=False).write(folder)
         return NeighbourMemory.load(folder)
 
@@ -95,7 +94,7 @@ def _new_folder(name: Folder) -> Path:
 
 
 def _source_and_target(memory: Folder | NeighbourMemory, output_dir: Folder | None) -> tuple[NeighbourMemory, Path]:
-    source = memory if isinstance(memory, NeighbourMemory) else open_memory(memory)
+    source = open_memory(memory)
     if output_dir is not None and Path(output_dir).resolve() != source.folder:
         return source, _new_folder(output_dir).resolve()
     reason = "hasn't been saved" if source.folder is None else why_read_only(source.folder)
@@ -106,7 +105,7 @@ def _source_and_target(memory: Folder | NeighbourMemory, output_dir: Folder | No
 
 @contextmanager
 def _editing(source: NeighbourMemory, folder: Path) -> Iterator[NeighbourMemory]:
-    """What to change: the folder's memory as the last edit left it, or `source` if the folder is for a copy."""
+    """What to change: the folder's memory as the last edit left it, or `source` if the folder is a new one."""
     with edit_lock(folder):
         if folder != source.folder:
             _new_folder(folder)

@@ -24,7 +24,7 @@ def export_memory(
     memory: Folder | NeighbourMemory, output_dir: Folder, *, image_dir: Folder | None = None, cache_dir: CacheDir = None
 ) -> dict[str, int]:
     """Write `metadata.jsonl`, `regions/` and, of the photos that are at hand, `images/`. Returns the counts."""
-    source, folder = memory if isinstance(memory, NeighbourMemory) else open_memory(memory), Path(output_dir)
+    source, folder = open_memory(memory), Path(output_dir)
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise StorageError(f"{folder} isn't an empty folder, and is left as it is. Choose another --output_dir.")
     photos, stems = 0, set()

@@ -46,7 +46,7 @@ class CaptionPipeline(Pipeline):
         if backbone_precision is not None:
             model.set_backbone_precision(backbone_precision)
         if memory is not None:
-            model.memory = memory if isinstance(memory, NeighbourMemory) else open_memory(memory)
+            model.memory = open_memory(memory)
         if kwargs.get("processor") is None:
             kwargs["processor"] = model.get_processor()
         super().__init__(model, task=task, **kwargs)

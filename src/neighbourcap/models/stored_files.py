@@ -79,8 +79,10 @@ class ModelSource:
         return NeighbourMemory.load(folder)
 
 
-def open_memory(name: str | os.PathLike[str]) -> NeighbourMemory:
-    """The memory in a folder, or that of the model in a folder or on the Hub."""
+def open_memory(name: str | os.PathLike[str] | NeighbourMemory) -> NeighbourMemory:
+    """The memory in a folder, or that of the model in a folder or on the Hub. A loaded one is given back."""
+    if isinstance(name, NeighbourMemory):
+        return name
     if Path(name, MANIFEST).is_file():
         return NeighbourMemory.load(name)
     if Path(name).exists() and not Path(name, "config.json").is_file():

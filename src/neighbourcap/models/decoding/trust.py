@@ -35,8 +35,9 @@ class NeighbourScale(nn.Module):
     def fit(self, memory: NeighbourMemory) -> None:
         if len(entries := memory.sample(_SAMPLE)) < 3:
             return
-        self.centre.copy_(torch.from_numpy(_summaries(memory, entries).mean(0)))
-        vectors = self._vectors(_summaries(memory, entries))
+        summaries = _summaries(memory, entries)
+        self.centre.copy_(torch.from_numpy(summaries.mean(0)))
+        vectors = self._vectors(summaries)
         topics = _cluster(np.delete(vectors, np.s_[::_HELD_OUT_EVERY], axis=0))
         self.topics.zero_()[: len(topics)] = torch.from_numpy(topics)
 
