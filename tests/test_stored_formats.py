@@ -1,0 +1,62 @@
+"""What a release stored opens in every later one. `stored/v<n>` was written once, in format n, and stays as it is."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from toy_world import same_weights
+
+import neighbourcap
+from neighbourcap.cli.main import main
+from neighbourcap.data.extraction import cache_features
+from neighbourcap.storage import FORMAT_VERSIONS
+
+STORED = Path(__file__).parent / "stored"
+VERSIONS = sorted(folder.name for folder in STORED.iterdir() if folder.is_dir())
+
+
+@pytest.fixture(params=VERSIONS)
+def photos(request, tmp_path, monkeypatch):
+    """A copy of one version becomes the working directory."""
+    monkeypatch.chdir(shutil.copytree(STORED / request.param, tmp_path / "stored"))
+    return sorted(Path("photos").glob("*.png"))
+
+
+def test_the_newest_format_is_among_them():
+    assert f"v{max(FORMAT_VERSIONS.values())}" in VERSIONS
+
+
+@pytest.mark.parametrize("name", ["run", "run/checkpoint-200", "ensemble"])
+def test_a_model_writes_what_it_wrote(photos, name):
+    results = neighbourcap.pipeline(name)(photos, return_confidence=True, neighbour_words=False, consensus=False)
+    texts, confidences = zip(*json.loads(Path("captions.json").read_text())[name], strict=True)
+    assert [result["generated_text"] for (result,) in results] == list(texts)
+    assert [result["confidence"] for (result,) in results] == pytest.approx(confidences, abs=2e-3)
+
+
+def test_a_memory_teaches_and_can_be_edited(photos):
+    pipe = neighbourcap.pipeline("run", memory="memory")
+    assert pipe("photos/yellow-coal.png")[0]["generated_text"] == "Rex lies on coal."
+    before = {entry.image_id: entry.captions for entry in pipe.model.memory}
+    assert len(before) == 8
+    edited = neighbourcap.remove_from_memory("memory", "red-snow.png")
+    assert {entry.image_id: entry.captions for entry in edited} | {"red-snow.png": ["A red ball on snow."]} == before
+
+
+def test_a_checkpoint_is_resumed(photos):
+    command = ["train", "photos", "--output_dir", "run", "--resume_from_checkpoint", "true", "--max_steps", "203"]
+    shutil.copytree("run/checkpoint-200", "before")
+    assert main([*command, "--cache_dir", "cache"]) == 0
+    assert json.loads(Path("run/scores.json").read_text())["steps"] == 203
+    assert not same_weights(Path("before"), Path("run/checkpoint-203"))
+
+
+def test_a_feature_cache_is_read_and_not_filled_again(photos):
+    shards, extractor = sorted(Path("cache").rglob("*.npy")), neighbourcap.pipeline("run").model.extractor
+    data = neighbourcap.load_captions("photos")["train"]
+    cached = cache_features(data, extractor, "cache")
+    assert sorted(Path("cache").rglob("*.npy")) == shards
+    (fresh,) = extractor.run([extractor.pixels(data[0]["image"])], torch.device("cpu"))
+    torch.testing.assert_close(torch.from_numpy(cached.regions(0)), extractor.regions(fresh), atol=5e-3, rtol=5e-3)
