@@ -19,9 +19,10 @@ IMAGES = {
     "beam": updown.SEARCH_IMAGES,
     "reward": updown.REWARD_IMAGES,
     "refiner": refiner.IMAGES,
+    "refiner_training": refiner.IMAGES,
     "photos": photos.BATCH,
 }
-SLOW = ("refiner", "photos")
+SLOW = ("refiner", "refiner_training", "photos")
 
 
 def race(contenders: dict[str, Callable[[], object]], images: int, rounds: int) -> dict[str, Any]:
@@ -65,8 +66,10 @@ def main() -> None:
                 print("Leaving out `photos`, which needs --model.", file=sys.stderr)
                 continue
             print(f"Timing {name}.", file=sys.stderr)
-            if name in SLOW:
-                contenders = refiner.contenders() if name == "refiner" else photos.contenders(args.model, args.photos)
+            if name == "photos":
+                contenders = photos.contenders(args.model, args.photos)
+            elif name in SLOW:
+                contenders = refiner.contenders(with_gradient=name == "refiner_training")
             else:
                 contenders = {side: getattr(works, name)() for side, works in sides.items()}
             report[name] = race(contenders, IMAGES[name], max(1, args.rounds // 5) if name in SLOW else args.rounds)

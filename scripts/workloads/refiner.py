@@ -1,4 +1,7 @@
-"""AiA at the paper's size, forwards and backwards, against a batched pass that updates every node in every layer."""
+"""AiA at the paper's size, against a batched pass that updates every node in every layer."""
+
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -19,7 +22,8 @@ def every_node(refiner: AiARefiner, *levels: Nodes) -> Tensor:
     return levels[0].items
 
 
-def contenders() -> dict[str, Work]:
+def contenders(with_gradient: bool) -> dict[str, Work]:
+    """Autograd skips the needless nodes of either side, so only the forward pass differs."""
     refiner = AiARefiner(WIDTH, num_layers=3, num_heads=8, norm="instance")
     shapes = [(IMAGES, REGIONS), (IMAGES, NEIGHBOURS, REGIONS), (IMAGES, NEIGHBOURS, CAPTIONS, WORDS)]
     levels = [
@@ -27,7 +31,8 @@ def contenders() -> dict[str, Work]:
     ]
     with torch.no_grad():
         torch.testing.assert_close(refiner(*levels), every_node(refiner, *levels), atol=1e-3, rtol=1e-3)
-    return {
-        "ours": lambda: refiner(*levels).sum().backward(),
-        "every_node": lambda: every_node(refiner, *levels).sum().backward(),
-    }
+
+    def timed(refine: Callable[..., Tensor]) -> Work:
+        return (lambda: refine(*levels).sum().backward()) if with_gradient else torch.no_grad()(lambda: refine(*levels))
+
+    return {"ours": timed(refiner), "every_node": timed(partial(every_node, refiner))}

@@ -1,5 +1,7 @@
 """What must hold for every decoder and every attribute variant."""
 
+import contextlib
+import copy
 from dataclasses import replace
 
 import pytest
@@ -76,7 +78,7 @@ def test_the_fast_loss_equals_step_by_step_decoding(model, monkeypatch):
     labels = ids.masked_fill(torch.arange(7) >= torch.tensor([[3], [7], [0], [2], [5], [7]]), -100)
     fast = model(**inputs, input_ids=ids, labels=labels, output_logits=False).loss
 
-    monkeypatch.setattr("neighbourcap.models.decoders.loop_linear.LoopLinear.forward", torch.nn.Linear.forward)
+    monkeypatch.setattr("neighbourcap.models.sequence_model.time_loop", contextlib.nullcontext)
     losses = []
     for row in range(6):
         encodings, cache = model.encode_members(**single(inputs, row // 3)), None
@@ -89,6 +91,29 @@ def test_the_fast_loss_equals_step_by_step_decoding(model, monkeypatch):
     torch.testing.assert_close(fast.double(), plain, atol=1e-5, rtol=1e-5)
     gradients = (torch.autograd.grad(loss, list(model.parameters()), materialize_grads=True) for loss in (fast, plain))
     torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("precision", [torch.float32, torch.float64])
+def test_sampling_with_a_gradient_equals_scoring_the_samples_afterwards(model, precision):
+    model, inputs = copy.deepcopy(model).to(precision), random_inputs()
+    drawn = model(**inputs, num_samples=50, temperature=0.7)
+    ids = drawn.sequences
+    assert len(ids) == 200
+    assert (ids == PAD_ID).any()
+
+    logits = model(**inputs, input_ids=ids, temperature=0.7).logits[:, :-1]
+    logits = logits.index_fill(2, torch.tensor(model.unwritten_ids), -torch.inf)
+    plain = F.cross_entropy(logits.transpose(1, 2).float(), ids[:, 1:], ignore_index=PAD_ID, reduction="none")
+    torch.testing.assert_close(drawn.token_losses, F.pad(plain, (0, 1)), atol=1e-4, rtol=1e-4)
+    advantage, weights = torch.randn(200) / 10, list(model.parameters())
+    sums = (advantage @ losses.sum(1) for losses in (drawn.token_losses, plain))
+    gradients = (torch.autograd.grad(total, weights, materialize_grads=True) for total in sums)
+    torch.testing.assert_close(*gradients, atol=2e-3, rtol=1e-3)
+
+
+def test_projecting_each_distinct_word_once_changes_nothing(model):
+    words, ids = model.language_model, torch.tensor([5, 9, 5, 3, 9, 9])
+    torch.testing.assert_close(words._words(ids), words.decoder.word_projection(words.embed(ids)))
 
 
 def test_greedy_free_running_equals_generate(model):

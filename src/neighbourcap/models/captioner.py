@@ -1,6 +1,5 @@
 """What anything that writes captions does alike: reading photos, and `generate`."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,9 +16,10 @@ from ..text.caption_encoder import CaptionEncoder
 from ..text.tokenizers import BOS_ID, EOS_ID, PAD_ID
 from ..vision.families import BackboneOutput
 from ..vision.preprocessing import unpad_pixels
-from .decoding.consensus import CONSENSUS_BEAMS, consensus_order
+from .decoding.consensus import CONSENSUS_BEAMS, search_with_consensus
 from .decoding.limits import BannedWords, MaxCharacters, NeverWrite
 from .decoding.neighbour_words import NeighbourWords
+from .decoding.settings import SearchSettings
 from .decoding.steering import STEERING_STRENGTH, AttributeNudge
 from .neighbours import Recalled
 from .processing import CaptionProcessor
@@ -65,6 +65,7 @@ class CaptionOutput(ModelOutput):
     attentions: tuple[Tensor, ...] | None = None  # one (rows, length, items), where the decoder attends
     token_losses: Tensor | None = None  # (rows, length), zero where nothing is predicted
     attribute_loss: Tensor | None = None  # included in `loss`
+    sequences: Tensor | None = None  # (rows, length), with `num_samples`
 
 
 class Captioner(StoredModel, GenerationMixin):
@@ -217,47 +218,13 @@ class Captioner(StoredModel, GenerationMixin):
         if max_characters is not None:
             processors.append(MaxCharacters(max_characters, self.caption_encoder.pieces, self.device))
         kwargs["logits_processor"] = LogitsProcessorList([*processors, *(kwargs.get("logits_processor") or [])])
-        if generation_config is None:
-            self._fill_in_defaults(kwargs, bool(recalled and mixes), bool(recalled and votes))
-
-        def setting(name: str) -> Any:
-            return kwargs.get(name, getattr(generation_config or self.generation_config, name))
-
-        beams, wanted = setting("num_beams") or 1, setting("num_return_sequences") or 1
-        if not (recalled and votes) or beams < max(2, wanted) or setting("do_sample"):
-            return super().generate(generation_config=generation_config, encodings=encodings, **kwargs)
-        wants_dict, wants_scores = setting("return_dict_in_generate"), setting("output_scores")
-        needed = {"num_return_sequences": beams, "return_dict_in_generate": True, "output_scores": True}
-        if generation_config is not None:  # transformers warns of settings beside a config
-            generation_config = copy.deepcopy(generation_config)
-            generation_config.update(**needed)
-        kwargs |= {name: value for name, value in needed.items() if generation_config is None or name in kwargs}
-        output = super().generate(generation_config=generation_config, encodings=encodings, **kwargs)
-        rows = self._rows_by_consensus(output, recalled, wanted)
-        if not wants_dict:
-            return output.sequences[rows]
-        parts = {name: output[name][rows] for name in ("sequences", "sequences_scores", "beam_indices")}
-        unwanted = {} if wants_scores else {"scores": None, "sequences_scores": None}
-        return type(output)(**{**output, **parts, **unwanted})
-
-    def _rows_by_consensus(self, output: Any, recalled: list[Recalled], wanted: int) -> list[int]:
-        texts, scores = self.caption_encoder.texts(output.sequences), output.sequences_scores.float().cpu().numpy()
-        beams, rows = len(texts) // len(recalled), []
-        for start, image in zip(range(0, len(texts), beams), recalled, strict=True):
-            own = slice(start, start + beams)
-            rows += [start + beam for beam in consensus_order(texts[own], scores[own], image)[:wanted]]
-        return rows
-
-    def _fill_in_defaults(self, kwargs: dict[str, Any], mixes: bool, votes: bool) -> None:
-        stored = self.generation_config
-        if not any(kwargs.get(key) or getattr(stored, key) for key in ("max_length", "max_new_tokens")):
-            # Words that the model never saw are spelled in pieces, and take more tokens.
-            kwargs["max_new_tokens"] = self.max_new_tokens * (2 if mixes else 1)
-        if kwargs.get("num_beams") is None:  # the stored beam size mustn't get in the way of what was asked for
-            wanted = max(stored.num_beams or 1, kwargs.get("num_return_sequences") or 1, CONSENSUS_BEAMS * votes)
-            kwargs["num_beams"] = 1 if kwargs.get("do_sample") else wanted
-        if kwargs["num_beams"] == 1 and stored.length_penalty is not None:
-            kwargs.setdefault("length_penalty", 1.0)
+        settings = SearchSettings(self.generation_config, generation_config, kwargs | {"encodings": encodings})
+        # Words that the model never saw are spelled in pieces, and take more tokens.
+        longest = self.max_new_tokens * (2 if recalled and mixes else 1)
+        settings.fill_in(longest, CONSENSUS_BEAMS if recalled and votes else 1)
+        if recalled and votes and settings.has_beams_to_order:
+            return search_with_consensus(super().generate, settings, recalled, self.caption_encoder)
+        return settings.run(super().generate)
 
 
 def pad_regions(images: Sequence[Tensor]) -> tuple[Tensor, Tensor]:

@@ -9,6 +9,7 @@ from ..text.tokenizers import PAD_ID
 from .aia import refiner as _registers_aia  # noqa: F401
 from .attention import full_precision_on_cpu, masked_mean
 from .configuration_base import CaptionConfig
+from .dropout import Dropout
 from .neighbours import Neighbours
 from .refiners import REFINERS, Nodes
 
@@ -88,7 +89,7 @@ class ImageEncoder(nn.Module):
         self.refiner = REFINERS[config.refiner](config) if config.refiner else None
         reads_captions = config.reads_neighbours and config.captions_per_neighbour > 0
         self.captions = CaptionNodeEncoder(config.embedding_size, config.item_size) if reads_captions else None
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
 
     def forward(
         self, regions: Tensor, mask: Tensor, neighbours: Neighbours | None, embed: Callable[[Tensor], Tensor]

@@ -173,6 +173,7 @@ class CaptionModel(Captioner):
         label_smoothing: float = 0.0,
         scheduled_sampling: float = 0.0,
         temperature: float = 1.0,
+        num_samples: int = 0,
         output_logits: bool = True,
         output_attentions: bool | None = False,
         output_hidden_states: bool | None = False,
@@ -183,10 +184,16 @@ class CaptionModel(Captioner):
 
         `labels` align with `input_ids` and are shifted here; -100 is ignored. `input_ids` may hold several
         consecutive rows per image. Training is faster with `output_logits=False`, which skips unlabelled positions.
+        With `num_samples` it draws that many `sequences` per image instead, and gives their `token_losses`.
         """
         (encoding,) = encodings or self.encode_members(
             None, pixel_values, pixel_mask, regions, region_mask, neighbours=neighbours, **family_inputs
         )
+        if num_samples:
+            sequences, losses = self.language_model.sample(
+                encoding.context, num_samples, self.max_new_tokens, self.unwritten_ids, temperature
+            )
+            return CaptionOutput(token_losses=losses, attribute_loss=encoding.attribute_loss, sequences=sequences)
         labels = None if labels is None else torch.as_tensor(labels)
         if input_ids is None:
             input_ids = torch.full((len(encoding), 1), BOS_ID) if labels is None else labels.clamp_min(PAD_ID)

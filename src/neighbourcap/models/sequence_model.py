@@ -12,7 +12,8 @@ from ..text.caption_encoder import IGNORED_LABEL
 from ..text.tokenizers import BOS_ID, EOS_ID, PAD_ID
 from .configuration_base import CaptionConfig
 from .decoders.base import Context, Decoder, Rows, State
-from .decoders.loop_linear import time_loop
+from .decoders.loop_linear import LoopLinear, loop_linear, time_loop
+from .dropout import Dropout
 
 
 class Unrolled(NamedTuple):
@@ -36,9 +37,9 @@ class SequenceModel(nn.Module):
         self.decoder = decoder
         self.embedding = nn.Embedding(vocab_size, config.embedding_size)
         nn.init.normal_(self.embedding.weight, std=config.embedding_size**-0.5)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.shares_embeddings = config.share_embeddings
-        self.output = nn.Linear(config.hidden_size, config.embedding_size if config.share_embeddings else vocab_size)
+        self.output = LoopLinear(config.hidden_size, config.embedding_size if config.share_embeddings else vocab_size)
         self.output_bias = nn.Parameter(torch.zeros(vocab_size)) if config.share_embeddings else None
 
     def embed(self, ids: Tensor) -> Tensor:
@@ -47,10 +48,13 @@ class SequenceModel(nn.Module):
 
     def logits(self, outputs: Tensor) -> Tensor:
         projected = self.output(self.dropout(outputs))
-        return F.linear(projected, self.embedding.weight, self.output_bias) if self.shares_embeddings else projected
+        return loop_linear(projected, self.embedding.weight, self.output_bias) if self.shares_embeddings else projected
 
     def _words(self, ids: Tensor) -> Tensor:
-        return self.decoder.word_projection(self.dropout(self.embed(ids)))
+        if self.training or not ids.is_cpu:
+            return self.decoder.word_projection(self.dropout(self.embed(ids)))
+        distinct, places = ids.unique(return_inverse=True)  # without dropout, a word is projected once
+        return self.decoder.word_projection(self.embed(distinct)).index_select(0, places)
 
     def unroll(
         self, ids: Tensor, mask: Tensor, context: Context, state: State | None = None, own_word_share: float = 0.0
@@ -101,7 +105,23 @@ class SequenceModel(nn.Module):
         own = draw(self.logits(previous_outputs[: len(tokens)]))
         return torch.where(torch.rand(len(tokens), device=tokens.device) < share, own, tokens)
 
-    @torch.no_grad()
+    def sample(
+        self, context: Context, per_image: int, max_steps: int, unwritten: list[int], temperature: float
+    ) -> tuple[Tensor, Tensor]:
+        """Drawn sequences, and the negative log-probability of the token after each position, with its gradient."""
+        steps: list[tuple[Tensor, Tensor]] = []
+        banned = torch.tensor(unwritten, device=self.embedding.weight.device)
+
+        def choose(logits: Tensor, so_far: Tensor, rows: Tensor) -> Tensor:
+            logits = (logits.float() / temperature).index_fill_(1, banned, -torch.inf)
+            chosen = draw(logits.detach())
+            steps.append((rows, F.cross_entropy(logits, chosen, reduction="none")))
+            return chosen
+
+        ids = self.continue_freely(context, per_image, max_steps, choose)
+        columns = [losses.new_zeros(len(ids)).index_copy(0, rows, losses) for rows, losses in steps]
+        return ids, F.pad(torch.stack(columns, dim=1), (0, 1))
+
     def continue_freely(
         self, context: Context, per_image: int, max_steps: int, choose: Callable[[Tensor, Tensor, Tensor], Tensor]
     ) -> Tensor:
@@ -115,14 +135,17 @@ class SequenceModel(nn.Module):
         state = tuple(map(rows.of_image, start))
         ids = torch.full((len(rows.numbers), max_steps + 1), PAD_ID, device=device)
         ids[:, 0] = BOS_ID
-        for length in range(1, max_steps + 1):
-            so_far = ids[rows.numbers, :length]
-            output, state, _ = self.decoder.step(self._words(so_far[:, -1]), state, context, rows)
-            chosen = ids[rows.numbers, length] = choose(self.logits(output), so_far, rows.numbers)
-            going_on = chosen != EOS_ID
-            rows, state = rows._replace(numbers=rows.numbers[going_on]), tuple(part[going_on] for part in state)
-            if not len(rows.numbers):
-                break
+        with time_loop():
+            for length in range(1, max_steps + 1):
+                so_far = ids[rows.numbers, :length]
+                output, state, _ = self.decoder.step(self._words(so_far[:, -1]), state, context, rows)
+                chosen = ids[rows.numbers, length] = choose(self.logits(output), so_far, rows.numbers)
+                going_on = (chosen != EOS_ID).nonzero()[:, 0]
+                if not len(going_on):
+                    break
+                if len(going_on) < len(chosen):
+                    rows = rows._replace(numbers=rows.numbers[going_on])
+                    state = tuple(part.index_select(0, going_on) for part in state)
         return ids[:, : length + 1]
 
 

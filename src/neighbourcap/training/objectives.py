@@ -14,8 +14,7 @@ from ..data.collator import Collator
 from ..errors import SettingError, TrainingError
 from ..metrics.caption_stats import dangling_share
 from ..metrics.reward import CiderReward
-from ..models.sequence_model import draw
-from ..text.caption_encoder import IGNORED_LABEL, labels_of
+from ..text.caption_encoder import IGNORED_LABEL
 from ..text.tokenizers import EOS_ID
 from .arguments import CaptionTrainingArguments
 
@@ -54,7 +53,7 @@ class CrossEntropy:
 
 
 class SelfCritical:
-    """Samples without a gradient, then scores the samples through `forward`, where DDP sees it."""
+    """Samples through `forward`, where DDP sees it, so one pass gives the captions and their gradient."""
 
     def __init__(self, collator: Collator, args: CaptionTrainingArguments, reward: RewardFunction | None) -> None:
         self.collator, self.model, self.args = collator, collator.model, args
@@ -69,27 +68,18 @@ class SelfCritical:
         return []
 
     def loss(self, wrapped: nn.Module, batch: Batch, progress: float) -> tuple[Tensor, dict[str, Any]]:
-        # Both passes must see the same policy. `eval()` would do, but cuDNN's LSTM has no gradient in that mode.
+        # The policy is the model without dropout. `eval()` would do, but cuDNN's LSTM has no gradient in that mode.
         self.model.eval()
         for module in self.model.modules():
             if isinstance(module, nn.LSTM):
                 module.train()
-        with torch.no_grad():
-            context = self.model.encode(**batch.inputs).context
-        samples = self._decode(
-            context, self.args.scst_samples, lambda logits: draw(logits / self.args.scst_temperature)
-        )
-        texts, rewards = self._rewards(samples, batch.references)
+        inputs = batch.inputs | self.model.training_inputs(batch.references)
+        output = wrapped(**inputs, num_samples=self.args.scst_samples, temperature=self.args.scst_temperature)
+        texts, rewards = self._rewards(output.sequences, batch.references)
         greedy = None
         if self.args.scst_baseline == "greedy":
-            greedy = self._rewards(self._decode(context, 1, lambda logits: logits.argmax(1)), batch.references)[1]
-        advantage = advantages(rewards, self.args.scst_baseline, greedy).flatten().to(samples.device)
-
-        labels = labels_of(samples)
-        inputs = batch.inputs | self.model.training_inputs(batch.references)
-        output = wrapped(
-            **inputs, input_ids=samples, labels=labels, temperature=self.args.scst_temperature, output_logits=False
-        )
+            greedy = self._rewards(self._greedy(batch), batch.references)[1]
+        advantage = advantages(rewards, self.args.scst_baseline, greedy).flatten().to(self.model.device)
         # Per token of the longest caption allowed: a constant, so that the split into batches changes nothing.
         loss = (advantage * output.token_losses.sum(1)).mean() / self.model.max_new_tokens
         logs = {"reward": rewards.mean(), "advantage": advantage.abs().mean(), "dangling_share": dangling_share(texts)}
@@ -97,13 +87,14 @@ class SelfCritical:
             loss, logs["attribute_loss"] = loss + output.attribute_loss, output.attribute_loss
         return loss, logs
 
-    def _decode(self, context: Any, per_image: int, pick: Callable[[Tensor], Tensor]) -> Tensor:
+    @torch.no_grad()
+    def _greedy(self, batch: Batch) -> Tensor:
         unwritten = torch.tensor(self.model.unwritten_ids, device=self.model.device)
         return self.model.language_model.continue_freely(
-            context,
-            per_image,
+            self.model.encode(**batch.inputs).context,
+            1,
             self.model.max_new_tokens,
-            lambda logits, *_: pick(logits.index_fill(1, unwritten, -torch.inf)),
+            lambda logits, *_: logits.index_fill(1, unwritten, -torch.inf).argmax(1),
         )
 
     def _rewards(self, ids: Tensor, references: list[list[str]]) -> tuple[list[str], Tensor]:

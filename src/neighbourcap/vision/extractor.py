@@ -24,8 +24,10 @@ from .families import BackboneOutput, family_of
 from .feature_spec import FeatureSpec
 from .int8 import quantise
 from .preprocessing import build_image_processor, photo_pixels, published_preprocessing
+from .quick_layers import quicken
 
 _LOADING = threading.Lock()
+_CPU_BATCH = 4  # the activations of more photos fall out of the processor's cache
 
 
 class RegionExtractor:
@@ -100,6 +102,7 @@ class RegionExtractor:
                     model = family_of(config.model_type).load(str(self._source), config, **options, **self._hub_options)
                 if self.spec.precision == "int8" and not quantise(model):
                     raise SettingError(f"int8 is for transformer backbones, and {self.spec.backbone} isn't one.")
+                quicken(model)
                 self._family = family_of(config.model_type)
                 self._backbone = model.eval().requires_grad_(False)
         return self._backbone
@@ -131,7 +134,8 @@ class RegionExtractor:
         for index, photo in enumerate(photos):
             by_size[photo.shape].append(index)
         outputs: dict[int, BackboneOutput] = {}
-        for indices in by_size.values():
+        size = _CPU_BATCH if device.type == "cpu" else len(photos)
+        for indices in (same[at : at + size] for same in by_size.values() for at in range(0, len(same), size)):
             batch = torch.stack([photos[index] for index in indices]).to(device, torch.float32)
             with torch.autocast(device.type, enabled=False):
                 local, pooled = self._family.run(backbone, batch)

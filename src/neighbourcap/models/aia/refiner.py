@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from ...errors import unknown_choice
 from ..attention import attend, check_heads, masked_mean
+from ..dropout import Dropout
 from ..refiners import Nodes, register_refiner
 
 
@@ -50,7 +51,7 @@ class AiALayer(nn.Module):
         self.gate = nn.Linear(width, 2 * width, bias=False) if aggregation == "gate" else None
         self.first_norm, self.first_linear = NodeNorm(width, norm), nn.Linear(width, width)
         self.second_norm, self.second_linear = NodeNorm(width, norm), nn.Linear(width, width)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         # The layer starts close to the identity, so a refined model learns as fast as its baseline.
         # Scaling the norm, and not the matrix, also shrinks the effect of the matrix's first updates.
         nn.init.constant_(self.second_norm.weight, 0.2)

@@ -24,7 +24,7 @@ class Att2inDecoder(Decoder):
         self.feature_projection = LoopLinear(config.embedding_size, 2 * self.size, bias=False)
         for layer in (self.feature_embedding, self.feature_projection):  # or the words drown out the image
             nn.init.normal_(layer.weight, std=layer.in_features**-0.5)
-        self.word_projection = nn.Linear(config.embedding_size, 5 * self.size)
+        self.word_projection = LoopLinear(config.embedding_size, 5 * self.size)
         self.recurrent = LoopLinear(self.size, 5 * self.size, bias=False)
 
     def prepare(self, image: Nodes, summary: Tensor) -> Context:

@@ -14,6 +14,7 @@ from ...text.caption_encoder import pad_ids
 from ...text.tokenizers import BOS_ID, EOS_ID, PAD_ID
 from ..decoders.base import Context, Rows
 from ..decoders.item_attention import ItemAttention
+from ..dropout import Dropout
 from ..refiners import Nodes
 from ..sequence_model import SequenceModel
 from .configuration_attribute import AttributeDrivenConfig
@@ -46,6 +47,7 @@ class RecurrentPredictor(nn.Module):
     def prepare(self, image: Nodes, summary: Tensor) -> Context:
         return self.sequence_model.decoder.prepare(image, summary)
 
+    @torch.no_grad()
     def choose(self, context: Context, banned: Tensor) -> Tensor:
         """Greedily, none twice. `banned` is (batch, vocabulary)."""
 
@@ -80,7 +82,7 @@ class IndependentPredictor(nn.Module):
         self.classifier = nn.Sequential(
             nn.Linear(config.item_size, config.hidden_size),
             nn.ReLU(),
-            nn.Dropout(config.dropout),
+            Dropout(config.dropout),
             nn.Linear(config.hidden_size, size),
         )
         self.queries = nn.Embedding(size, config.embedding_size)

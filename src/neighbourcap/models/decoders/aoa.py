@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..attention import attend, check_heads, masked_mean
+from ..dropout import Dropout
 from ..refiners import Nodes
 from .base import Context, Decoder, Rows, State, Step, register_decoder
 from .cells import lstm_cell
@@ -21,7 +22,7 @@ class AoAEncoderLayer(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.projection = nn.Linear(width, 3 * width)
         self.gate = nn.Linear(2 * width, 2 * width)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(self, items: Tensor, mask: Tensor) -> Tensor:
         normed = self.norm(items)
@@ -43,11 +44,11 @@ class AoADecoder(Decoder):
         self.encoder_norm = nn.LayerNorm(width)
         self.mean_projection = nn.Identity() if width == size else nn.Linear(width, size)
         self.key_value = nn.Linear(width, 2 * size)
-        self.word_projection = nn.Linear(config.embedding_size, 4 * size)
+        self.word_projection = LoopLinear(config.embedding_size, 4 * size)
         self.recurrent = LoopLinear(2 * size, 4 * size, bias=False)
         self.query = nn.Sequential(nn.LayerNorm(size), LoopLinear(size, size))
         self.gate = LoopLinear(2 * size, 2 * size)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.pooled_region = config.pooled_region
 
     def prepare(self, image: Nodes, summary: Tensor) -> Context:

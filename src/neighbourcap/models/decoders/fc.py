@@ -16,7 +16,7 @@ class FCDecoder(Decoder):
     def __init__(self, config: Any) -> None:
         super().__init__()
         self.image_embedding = nn.Linear(config.item_size, config.embedding_size)
-        self.word_projection = nn.Linear(config.embedding_size, 5 * config.hidden_size)
+        self.word_projection = LoopLinear(config.embedding_size, 5 * config.hidden_size)
         self.recurrent = LoopLinear(config.hidden_size, 5 * config.hidden_size, bias=False)
 
     def prepare(self, image: Nodes, summary: Tensor) -> Context:

@@ -21,7 +21,9 @@ class ItemAttention(nn.Module):
         self.score = nn.Linear(config.attention_size, 1, bias=False) if config.attention == "additive" else None
 
     def prepare(self, image: Nodes) -> Context:
-        return {"items": widened(image.items), "keys": widened(self.key(image.items)), "hidden_items": ~image.mask}
+        keys = widened(self.key(image.items))
+        keys = keys if self.score is None else 2 * keys
+        return {"items": widened(image.items), "keys": keys, "hidden_items": ~image.mask}
 
     def forward(self, state: Tensor, context: Context, rows: Rows) -> tuple[Tensor, Tensor]:
         """The attended item (rows, width) and the weights (rows, items)."""
@@ -30,6 +32,8 @@ class ItemAttention(nn.Module):
             if self.score is None:
                 scores = rows.by_image(queries * queries.shape[1] ** -0.5) @ context["keys"].transpose(1, 2)
             else:
-                scores = rows.by_image(self.score((rows.of_image(context["keys"]) + queries[:, None]).tanh())[..., 0])
+                # tanh(x) is 2 sigmoid(2x) - 1. The sigmoid is several times faster, and the softmax ignores the 1.
+                summed = rows.of_image(context["keys"]).add_(queries[:, None], alpha=2)
+                scores = rows.by_image(2 * self.score(summed.sigmoid_())[..., 0])
             weights = scores.masked_fill(context["hidden_items"][:, None], -torch.inf).softmax(-1)
             return rows.by_row(weights @ context["items"]), rows.by_row(weights)

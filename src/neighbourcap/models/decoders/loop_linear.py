@@ -9,8 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
+from ...products import linear
+
 _Records = list[tuple[Tensor, Tensor]]
-_LOOP: ContextVar[dict[nn.Module, tuple[Tensor, Tensor, _Records]] | None] = ContextVar("loop", default=None)
+_LOOP: ContextVar[dict[Tensor, tuple[Tensor, Tensor, _Records]] | None] = ContextVar("loop", default=None)
 
 
 @contextmanager
@@ -35,7 +37,7 @@ class _WeightGradient(torch.autograd.Function):
     def backward(ctx: Any, _: Tensor) -> tuple[Tensor, None]:
         inputs, gradients = (torch.cat(part) for part in zip(*ctx.records, strict=True))
         ctx.records.clear()
-        return gradients.T @ inputs, None
+        return linear(gradients.T, inputs.T), None
 
 
 class _Step(torch.autograd.Function):
@@ -43,28 +45,30 @@ class _Step(torch.autograd.Function):
     def forward(ctx: Any, inputs: Tensor, anchor: Tensor, weight: Tensor, records: _Records) -> Tensor:
         ctx.save_for_backward(inputs, weight)
         ctx.records = records
-        return inputs @ weight.T
+        return linear(inputs, weight)
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, None, None]:
         inputs, weight = ctx.saved_tensors
         ctx.records.append((inputs.detach(), gradient))
-        return gradient @ weight, gradient.new_zeros(()), None, None
+        return linear(gradient, weight.T) if ctx.needs_input_grad[0] else None, gradient.new_zeros(()), None, None
+
+
+def loop_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Equal to `F.linear`. With the few rows of one step, a CPU spends more on moving gradients than on sums."""
+    loop = _LOOP.get()
+    if loop is None or not (torch.is_grad_enabled() and weight.requires_grad and inputs.is_cpu):
+        return linear(inputs, weight, bias)
+    if weight not in loop:
+        records: _Records = []
+        dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else weight.dtype
+        loop[weight] = _WeightGradient.apply(weight, records), weight.detach().to(dtype), records
+    anchor, cast, records = loop[weight]
+    outputs = _Step.apply(inputs.to(cast.dtype), anchor, cast, records).to(weight.dtype)
+    return outputs if bias is None else outputs + bias
 
 
 class LoopLinear(nn.Linear):
-    """Equal to `nn.Linear`. With the few rows of one step, a CPU spends more on moving gradients than on sums."""
-
     def forward(self, inputs: Tensor) -> Tensor:
-        loop = _LOOP.get()
-        learning = torch.is_grad_enabled() and self.weight.requires_grad
-        if loop is None or not learning or not inputs.is_cpu:
-            return super().forward(inputs)
-        if self not in loop:
-            records: _Records = []
-            dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else self.weight.dtype
-            loop[self] = _WeightGradient.apply(self.weight, records), self.weight.detach().to(dtype), records
-        anchor, weight, records = loop[self]
-        outputs = _Step.apply(inputs.to(weight.dtype), anchor, weight, records).to(self.weight.dtype)
-        return outputs if self.bias is None else outputs + self.bias
+        return loop_linear(inputs, self.weight, self.bias)

@@ -17,7 +17,7 @@ class UpDownDecoder(Decoder):
     def __init__(self, config: Any) -> None:
         super().__init__()
         size = self.size = config.hidden_size
-        self.word_projection = nn.Linear(config.embedding_size, 4 * size)
+        self.word_projection = LoopLinear(config.embedding_size, 4 * size)
         self.summary_projection = nn.Linear(config.item_size, 4 * size, bias=False)
         self.bottom = LoopLinear(2 * size, 4 * size, bias=False)
         self.attention = ItemAttention(config, size)

@@ -1,0 +1,28 @@
+"""Stand-ins for a frozen backbone's layers that give the same values sooner on a CPU."""
+
+from torch import Tensor, nn
+from transformers.activations import GELUTanh
+
+from ..products import linear
+
+_GELU_LINEAR, _GELU_CUBIC = 1.5957691216057308, 0.07135481627260025  # 2 sqrt(2 / pi), and 0.044715 times that
+
+
+class QuickLinear(nn.Linear):
+    def forward(self, inputs: Tensor) -> Tensor:
+        return linear(inputs, self.weight, self.bias)
+
+
+class QuickGELU(GELUTanh):
+    """(1 + tanh(x)) / 2 is sigmoid(2x), which torch computes several times faster."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if not inputs.is_cpu:
+            return super().forward(inputs)
+        return (inputs * inputs).mul_(_GELU_CUBIC).add_(_GELU_LINEAR).mul_(inputs).sigmoid_().mul_(inputs)
+
+
+def quicken(backbone: nn.Module) -> None:
+    """Only the classes change, so the weights keep their names and are saved as before."""
+    for module in backbone.modules():
+        module.__class__ = {nn.Linear: QuickLinear, GELUTanh: QuickGELU}.get(type(module), type(module))

@@ -1,0 +1,23 @@
+import pytest
+import torch
+from torch.nn import functional as F
+
+from neighbourcap.products import linear
+
+
+@pytest.mark.parametrize("shape", [(1, 24), (50, 24), (3, 7, 24), (0, 24)])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_the_product_is_torchs(shape, transposed):
+    inputs, bias = torch.randn(shape), torch.randn(40)
+    weight = torch.randn(24, 40).T if transposed else torch.randn(40, 24)
+    with torch.no_grad():
+        torch.testing.assert_close(linear(inputs, weight, bias), F.linear(inputs, weight, bias))
+        torch.testing.assert_close(linear(inputs, weight), F.linear(inputs, weight))
+
+
+def test_it_keeps_gradients_and_mixed_precision():
+    inputs, weight = torch.ones(50, 24), torch.randn(40, 24, requires_grad=True)
+    linear(inputs, weight).sum().backward()
+    assert (weight.grad == 50).all()
+    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
+        assert linear(inputs, weight).dtype == torch.bfloat16
