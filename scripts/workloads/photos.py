@@ -11,6 +11,7 @@ from PIL import Image
 from transformers import AutoConfig, BlipConfig, BlipForConditionalGeneration, BlipImageProcessorPil
 
 import neighbourcap
+from neighbourcap.vision.downloads import weights_source
 from neighbourcap.vision.families import family_of
 
 from .updown import Work
@@ -47,7 +48,8 @@ def _backbone_alone(extractor: Any, photos: list[bytes]) -> Work:
     """As transformers runs it, on pixels that are ready."""
     name, revision = extractor.spec.backbone, extractor.spec.revision
     config = AutoConfig.from_pretrained(name, revision=revision)
-    backbone = family_of(config.model_type).load(name, config, revision=revision, dtype=torch.float32).eval()
+    weights = weights_source(name, {"revision": revision})
+    backbone = family_of(config.model_type).load(weights, config, revision=revision, dtype=torch.float32).eval()
     pixels = torch.stack([extractor.pixels(photo) for photo in photos])
     return torch.no_grad()(lambda: backbone(pixel_values=pixels))
 

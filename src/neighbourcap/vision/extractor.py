@@ -20,6 +20,7 @@ from transformers.utils.hub import cached_file
 
 from ..errors import ImageError, MissingExtraError, NeighbourcapError, SettingError
 from ..storage import atomic_files, digest_file, digest_json, read_json, write_json
+from .downloads import weights_source
 from .families import BackboneOutput, family_of
 from .feature_spec import FeatureSpec
 from .int8 import quantise
@@ -96,10 +97,12 @@ class RegionExtractor:
         self._require_backbone()
         with _LOADING:
             if self._backbone is None:
-                with _naming_backbone(str(self._source)), quiet_transformers():
-                    config = AutoConfig.from_pretrained(self._source, trust_remote_code=False, **self._hub_options)
+                name = str(self._source)
+                with _naming_backbone(name), quiet_transformers():
+                    config = AutoConfig.from_pretrained(name, trust_remote_code=False, **self._hub_options)
                     options = {"dtype": torch.float32, "use_safetensors": True, "trust_remote_code": False}
-                    model = family_of(config.model_type).load(str(self._source), config, **options, **self._hub_options)
+                    weights = weights_source(name, self._hub_options)
+                    model = family_of(config.model_type).load(weights, config, **options, **self._hub_options)
                 if self.spec.precision == "int8" and not quantise(model):
                     raise SettingError(f"int8 is for transformer backbones, and {self.spec.backbone} isn't one.")
                 quicken(model)
