@@ -37,7 +37,7 @@ for name, command in commands.items():
 pipe = pipeline("image-to-text", model="user/pushed", trust_remote_code=True)
 neighbourcap.CaptionEnsemble([pipe.model, "user/pushed"]).push_to_hub("user/pair")
 pipe.model.save_pretrained("copy", push_to_hub=True)
-pipes = [pipe, *(neighbourcap.pipeline(f"user/{name}") for name in ("pushed", "pair", "copy"))]
+pipes = [pipe, *(neighbourcap.pipeline(f"user/{name}") for name in ("pushed", "pair", "copy", "mine"))]
 results["captions"] = [pipe(photo) for pipe in pipes]
 print(json.dumps(results))
 """
@@ -56,7 +56,15 @@ def session(tmp_path_factory, train_command, photo_files):
         ),
         "stopped": train_command(folder / "stopped", **run, push_to_hub=True, hub_model_id="team/half"),
         "resumed": train_command(folder / "resumed", **run, resume_from_checkpoint="team/half"),
+        "published": ["publish", "mine", "--model", "resumed", "--private"],
+        "with_card": ["publish", "team/both", "--model", "resumed", "--model", "down", "--card", "card"],
+        "exposed": ["publish", "user/down", "--model", "resumed", "--private"],
+        "cardless": ["publish", "user/none", "--model", "resumed", "--card", "missing"],
+        "refused": ["publish", "user/down", "--model", "resumed"],
     }
+    (folder / "card").mkdir()
+    (folder / "card/README.md").write_text('captioner = neighbourcap.pipeline("runs/both")')
+    (folder / "card/predictions.json").write_text("[]")
     with running_hub() as hub:
         hub.trained_during_upload = None
 
@@ -113,7 +121,28 @@ def test_a_run_is_pushed_whole_without_waiting_for_uploads(session):
 
 def test_pipelines_load_what_was_pushed(session, photo_files):
     _, folder, results = session
-    assert results["captions"] == [neighbourcap.pipeline(folder / "pushed")(photo_files[0])] * 4
+    assert results["captions"] == [neighbourcap.pipeline(folder / "pushed")(photo_files[0])] * 5
+
+
+def test_one_command_publishes_a_model_with_its_card(session):
+    hub, _, results = session
+    assert (results["published"][0], results["with_card"][0]) == (0, 0)
+    assert hub.private["user/mine"]
+    assert b'neighbourcap.pipeline("user/mine")' in hub.repos["user/mine"]["README.md"]
+    assert "curves.png" in hub.repos["user/mine"]
+    assert hub.repos["team/both"]["README.md"] == b'captioner = neighbourcap.pipeline("team/both")'
+    assert {"predictions.json", "member-1/model.safetensors"} <= hub.repos["team/both"].keys()
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("exposed", "is public"), ("cardless", "no README.md"), ("refused", "Try later")]
+)
+def test_publishing_says_why_it_cannot(session, name, message):
+    hub, _, results = session
+    assert results[name][0] == 2
+    assert message in results[name][1]
+    assert not hub.repos["user/down"]
+    assert "user/none" not in hub.repos
 
 
 def test_a_hub_that_is_down_never_ends_a_run(session):

@@ -96,3 +96,16 @@ def test_a_papers_recipe_takes_xe_and_scst_steps_at_its_true_size(name, tmp_path
     history = json.loads((tmp_path / "run/trainer_state.json").read_text())["log_history"]
     assert [row["step"] for row in history if "reward" in row] == [2]
     shutil.rmtree(tmp_path / "run")  # gigabytes of weights and moments
+
+
+def test_another_family_leaves_the_recipes_decoder_behind_but_not_a_given_one():
+    assert isinstance(load_recipe(output_dir="out", family="attribute")[0], neighbourcap.AttributeDrivenConfig)
+    with pytest.raises(NeighbourcapError, match="decoder_type isn't a setting"):
+        load_recipe(output_dir="out", family="attribute", decoder_type="fc")
+
+
+def test_settings_for_a_refiner_that_is_off_are_pointed_out(caplog):
+    load_recipe("aia", output_dir="out", refiner_layers=3)
+    assert not caplog.text
+    load_recipe(output_dir="out", refiner_layers=3)
+    assert "refiner_layers has no effect" in caplog.text

@@ -60,7 +60,7 @@ def signal_at(monkeypatch, step, number):
 @pytest.mark.parametrize(
     ("settings", "number"),
     [
-        ({"scheduled_sampling": 0.5, "gradient_accumulation_steps": 2}, signal.SIGINT),
+        ({"recipe": "aia", "scheduled_sampling": 0.5, "gradient_accumulation_steps": 2}, signal.SIGINT),
         ({"recipe": "attribute", "refiner": "aia"}, signal.SIGTERM),
         ({"recipe": "scst", "learning_rate": 1e-3}, signal.SIGTERM),
     ],

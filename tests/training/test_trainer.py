@@ -77,7 +77,9 @@ def test_the_best_model_is_kept_and_a_run_without_gain_stops_early(trainer_for, 
 
 def test_accumulated_batches_equal_one_large_batch(trainer_for, tmp_path):
     plain = {
+        "recipe": "aia",
         "dropout": 0,
+        "region_dropout": 0,
         "refiner_dropout": 0,
         "spare_neighbours": 0,
         "neighbour_dropout": 0,

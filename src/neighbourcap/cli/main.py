@@ -16,6 +16,7 @@ COMMANDS = {
     "memory": "build, edit, describe or export a memory",
     "train": "train a model, or fine-tune one",
     "evaluate": "score a model on a data set",
+    "publish": "upload a model and its card to the Hub",
     "score": "score a file of predictions",
     "inspect": "show what a data set holds and what is wrong with it",
     "neighbours": "show whether similar photos will help on a data set",

@@ -72,6 +72,7 @@ class Captioner(StoredModel, GenerationMixin):
     main_input_name = "input_ids"
     input_modalities = ("image", "text")
     _supports_sdpa = True
+    memory: Any
 
     def __init__(self, config: Any) -> None:
         super().__init__(config)

@@ -47,6 +47,8 @@ class CaptionConfig(StoredConfig):
     pooled_region: bool = True
     pooled_in_every_region: bool = False
     standardise_regions: bool = True
+    region_dropout: float = 0.0
+    region_norm: bool = False
     embed_backbone: bool = False
     # Text
     tokenizer_type: str = "open"

@@ -36,6 +36,7 @@ class RegionProjection(nn.Module):
         self.register_buffer("mean", torch.zeros(kinds, config.region_size))
         self.register_buffer("spread", torch.ones(kinds, config.region_size))
         self.kinds = nn.ModuleList(_projection(config) for _ in range(kinds))
+        self.dropout = Dropout(config.region_dropout)
 
     def _by_kind(self, regions: Tensor) -> list[Tensor]:
         return [regions[..., :1, :], regions[..., 1:, :]] if len(self.kinds) == 2 else [regions]
@@ -55,9 +56,8 @@ class RegionProjection(nn.Module):
     def forward(self, regions: Tensor, mask: Tensor) -> Nodes:
         regions = regions.to(self.mean.dtype).masked_fill(~mask[..., None], 0)
         parts = zip(self.kinds, self._by_kind(regions), self.mean, self.spread, strict=True)
-        return Nodes(
-            torch.cat([project((part - mean) / spread) for project, part, mean, spread in parts], dim=-2), mask
-        )
+        projected = [project(self.dropout((part - mean) / spread)) for project, part, mean, spread in parts]
+        return Nodes(torch.cat(projected, dim=-2), mask)
 
 
 class CaptionNodeEncoder(nn.Module):
@@ -89,6 +89,7 @@ class ImageEncoder(nn.Module):
         self.refiner = REFINERS[config.refiner](config) if config.refiner else None
         reads_captions = config.reads_neighbours and config.captions_per_neighbour > 0
         self.captions = CaptionNodeEncoder(config.embedding_size, config.item_size) if reads_captions else None
+        self.norm = nn.LayerNorm(config.item_size) if config.region_norm else nn.Identity()
         self.dropout = Dropout(config.dropout)
 
     def forward(
@@ -106,5 +107,5 @@ class ImageEncoder(nn.Module):
             items = self.refiner(query, images, captions)
         if self.spreads_pooled:
             items = torch.cat([items[:, :1], items[:, :1] + items[:, 1:] / 2], dim=1)
-        items = self.dropout(items)
+        items = self.dropout(self.norm(items))
         return Nodes(items, mask), items[:, 0] if self.pooled_region else masked_mean(items, mask)

@@ -18,7 +18,17 @@ from ..vision.extractor import RegionExtractor
 from .configuration_base import BACKBONE_FOLDER, MEMORY_FOLDER
 
 SHIM_MODULE = "load_neighbourcap"
+CARD_FILE = "README.md"
+CURVES_FILE = "curves.png"
+STARTER = "starter"
+STARTER_FOLDER = Path(__file__).resolve().parents[1] / STARTER
 _ACCESS_OPTIONS = ("cache_dir", "token", "local_files_only")
+
+
+def _with_starter(name: str | os.PathLike[str]) -> str | os.PathLike[str]:
+    """ "starter" is the model inside the package, unless a model or memory here has that name."""
+    is_taken = any(Path(STARTER, file).is_file() for file in ("config.json", MANIFEST))
+    return STARTER_FOLDER if name == STARTER and not is_taken else name
 
 
 @dataclass(frozen=True)
@@ -30,7 +40,7 @@ class ModelSource:
 
     @classmethod
     def resolve(cls, name: str | os.PathLike[str], kwargs: dict[str, Any]) -> "ModelSource":
-        name, subfolder = os.fspath(name), kwargs.get("subfolder") or ""
+        name, subfolder = os.fspath(_with_starter(name)), kwargs.get("subfolder") or ""
         access = {key: kwargs[key] for key in _ACCESS_OPTIONS if kwargs.get(key) is not None}
         if Path(name).is_dir():
             return cls(str(Path(name, subfolder).resolve()), access)
@@ -83,6 +93,7 @@ def open_memory(name: str | os.PathLike[str] | NeighbourMemory) -> NeighbourMemo
     """The memory in a folder, or that of the model in a folder or on the Hub. A loaded one is given back."""
     if isinstance(name, NeighbourMemory):
         return name
+    name = _with_starter(name)
     if Path(name, MANIFEST).is_file():
         return NeighbourMemory.load(name)
     if Path(name).exists() and not Path(name, "config.json").is_file():

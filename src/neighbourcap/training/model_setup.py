@@ -34,7 +34,7 @@ _TOKEN_LIMITS = (16, 200)
 ADJUSTABLE = frozenset(
     {"dropout", "refiner_dropout", "max_caption_tokens", "min_word_count", "neighbour_caption_tokens"}
     | {"embed_backbone", "max_attributes", "true_attribute_share", "attribute_stage_share"}
-    | {"neighbour_words", "consensus"}
+    | {"neighbour_words", "consensus", "region_dropout"}
 )
 
 

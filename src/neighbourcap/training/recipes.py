@@ -1,5 +1,6 @@
 """Recipes: YAML files of model settings and training arguments. Order: defaults, recipe, overrides."""
 
+import logging
 import os
 import types
 from collections.abc import Mapping
@@ -14,6 +15,7 @@ from ..models.auto import FAMILIES
 from ..models.configuration_base import CaptionConfig
 from .arguments import CaptionTrainingArguments
 
+logger = logging.getLogger(__name__)
 _BUILT_IN = files("neighbourcap") / "recipes"
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -40,7 +42,16 @@ def read_recipe(recipe: str | os.PathLike[str], _children: tuple[str, ...] = ())
     if (base := settings.pop("base", None)) is None:
         return settings
     base = str(base) if base in recipe_names() else str(Path(name).parent.joinpath(str(base)).resolve())
-    return read_recipe(base, (*_children, name)) | settings
+    return overridden(read_recipe(base, (*_children, name)), settings)
+
+
+def overridden(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A change of family leaves behind the settings that only the earlier family has."""
+    earlier, family = (FAMILIES.get(str(settings.get("family"))) for settings in (base, changes))
+    left = set()
+    if earlier is not None and family is not None:
+        left = earlier.config_class.setting_types().keys() - family.config_class.setting_types().keys()
+    return {name: value for name, value in base.items() if name not in left} | dict(changes)
 
 
 def all_setting_types() -> dict[str, Any]:
@@ -102,14 +113,17 @@ def build_config(settings: Mapping[str, Any]) -> CaptionConfig:
         raise SettingError(
             f"{min(foreign)} isn't a setting of the {family!r} family. Choose another --recipe or --family."
         )
-    return config_class(**own)
+    config = config_class(**own)
+    if config.refiner is None and (idle := [name for name in own if name.startswith("refiner_")]):
+        logger.warning("%s has no effect without a refiner. Add --refiner aia.", idle[0])
+    return config
 
 
 def load_recipe(
     recipe: str | os.PathLike[str] = "default", **overrides: Any
 ) -> tuple[CaptionConfig, CaptionTrainingArguments]:
     """A new model's config and the training arguments, from a built-in recipe or a YAML file."""
-    model, training = split_settings(typed_settings(read_recipe(recipe) | overrides))
+    model, training = split_settings(typed_settings(overridden(read_recipe(recipe), overrides)))
     if "output_dir" not in training:
         raise SettingError("Say where the model goes, with output_dir.")
     return build_config(model), CaptionTrainingArguments(**training)

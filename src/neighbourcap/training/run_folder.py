@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from ..errors import SettingError, TrainingError
 from ..models.configuration_base import BACKBONE_FOLDER, MEMORY_FOLDER
-from ..models.stored_files import SHIM_MODULE
+from ..models.stored_files import CARD_FILE, CURVES_FILE, SHIM_MODULE
 from ..storage import read_json, remove_folder, remove_partials
 from .arguments import OPERATIONAL, CaptionTrainingArguments
 from .checkpoints import ARGUMENTS_FILE, OPTIMIZER_FILE, STATE_FILE, checkpoints_in
@@ -19,8 +19,6 @@ from .hub import download_checkpoint
 
 logger = logging.getLogger(__name__)
 SCORES_FILE = "scores.json"
-CURVES_FILE = "curves.png"
-CARD_FILE = "README.md"
 LOGS_FOLDER = "trackers"
 PUBLISHED = (
     *("config.json", "generation_config.json", "model.safetensors", "processor_config.json", f"{SHIM_MODULE}.py"),

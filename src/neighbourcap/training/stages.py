@@ -12,7 +12,7 @@ from . import run_folder
 from .arguments import CaptionTrainingArguments
 from .checkpoints import ARGUMENTS_FILE
 from .model_setup import ADJUSTABLE, load_single_model
-from .recipes import build_config, read_recipe, split_settings, typed_settings
+from .recipes import build_config, overridden, read_recipe, split_settings, typed_settings
 from .trainer import CaptionTrainer
 
 FIRST_STAGE_FOLDER = "stage-1"
@@ -52,7 +52,7 @@ class Stage:
             adjusted = {name: value for name, value in model_settings.items() if name in ADJUSTABLE}
             model = load_single_model(args.model_name_or_path, adjusted | model_flags, token=args.hub_token)
         else:
-            model = build_config(model_settings | model_flags)
+            model = build_config(overridden(model_settings, model_flags))
         return CaptionTrainer(model, args, data["train"], data.get("validation"), dataset_name=dataset_name).train()
 
 

@@ -17,6 +17,7 @@ from ..inference.evaluation import collators_for, predict, score_predictions
 from ..models.captioner import PLAIN_SEARCH
 from ..models.configuration_base import CaptionConfig
 from ..models.modeling_base import CaptionModel
+from ..models.stored_files import CARD_FILE, CURVES_FILE
 from ..storage import write_json, write_text
 from . import run_folder
 from .accelerator import build_accelerator
@@ -155,9 +156,9 @@ class CaptionTrainer:
             folder = Path(self.args.output_dir)
             data = DataFacts(self._dataset_name, len(split), sum(map(len, split.table["captions"])))
             card = model_card(self.model, self.args, self.state, data, scores, publisher.repo_id if publisher else None)
-            write_text(folder / run_folder.CARD_FILE, card)
+            write_text(folder / CARD_FILE, card)
             write_json(folder / STATE_FILE, asdict(self.state))
-            plot_curves(self.state.log_history, folder / run_folder.CURVES_FILE)
+            plot_curves(self.state.log_history, folder / CURVES_FILE)
             write_json(folder / run_folder.SCORES_FILE, scores)
             if publisher is not None:
                 publisher.push_model(run_folder.PUBLISHED)

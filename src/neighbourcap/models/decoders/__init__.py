@@ -1,3 +1,3 @@
 """Importing a decoder's module registers it."""
 
-from . import aoa, fc, updown  # noqa: F401
+from . import aoa, fc, gated, updown  # noqa: F401

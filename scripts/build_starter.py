@@ -1,0 +1,62 @@
+"""Shrink a model of the default recipe to the starter model: float16 weights, and a memory of its own captions."""
+
+import argparse
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+import neighbourcap
+from neighbourcap.data.collator import Collator
+from neighbourcap.data.extraction import cache_features
+from neighbourcap.memory.memory import Identity, NeighbourMemory
+from neighbourcap.text.words import caption_words
+
+CAPTIONS_PER_ENTRY, CANDIDATES, BATCH = 5, 10, 32
+
+
+@torch.no_grad()
+def own_captions(model: Any, collator: Collator, rows: list[int], forbidden: set[tuple[str, ...]]) -> list[list[str]]:
+    """Per row the model's best beams, without any that a person wrote for the data set."""
+    captions = []
+    for start in tqdm(range(0, len(rows), BATCH), "Captioning"):
+        encodings = [model.encode(**collator.images(rows[start : start + BATCH]))]
+        ids = model.generate(encodings=encodings, num_return_sequences=CANDIDATES, neighbour_words=False)
+        for beams in ids.split(CANDIDATES):
+            new = [text for text in model.caption_encoder.texts(beams) if tuple(caption_words(text)) not in forbidden]
+            captions.append(new[:CAPTIONS_PER_ENTRY])
+    return captions
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data")
+    parser.add_argument("--model", required=True)
+    parser.add_argument("--entries", type=int, default=2000)
+    parser.add_argument("--output_dir", type=Path, required=True)
+    args = parser.parse_args()
+    if args.output_dir.exists():
+        parser.error(f"{args.output_dir} exists. Remove it first.")
+    model, data = neighbourcap.pipeline(args.model).model, neighbourcap.load_captions(args.data)
+    train = cache_features(data["train"], model.extractor)
+    rows = sorted(np.random.default_rng(0).permutation(len(train))[: args.entries].tolist())
+    written = {tuple(caption_words(text)) for split in data.values() for texts in split["captions"] for text in texts}
+    captioned = zip(rows, own_captions(model, Collator(model, train), rows, written), strict=True)
+
+    # Without a refiner only the pooled output is read. No id or digest leads back to a photo.
+    model.config.regions_per_neighbour = model.config.regions_per_neighbour if model.config.refiner else 1
+    empty = NeighbourMemory(model.extractor, model.memory.metric, model.config.regions_per_neighbour)
+    entries = [empty.entry_of(train.regions(row), texts, Identity("")) for row, texts in captioned if texts]
+    named = (replace(entry, image_id=f"model-labelled-{number:04}") for number, entry in enumerate(entries))
+    with tempfile.TemporaryDirectory() as folder:
+        model.memory = empty.extended(named, len(entries), Path(folder))
+        model.half().save_pretrained(args.output_dir)
+    print(f"{len(entries)} entries, {sum(file.stat().st_size for file in args.output_dir.rglob('*')) / 1e6:.1f} MB")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,103 @@
+"""Caption a test split once, and write the predictions and a card with their scores into a folder of model_cards/."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import neighbourcap
+from neighbourcap.data.processes import Processes
+from neighbourcap.inference.captioning.coco_results import coco_id, write_coco_results
+from neighbourcap.inference.evaluation import collators_for, predict
+from neighbourcap.metrics.predictions import captions_by_id, read_predictions
+from neighbourcap.models.captioner import PLAIN_SEARCH
+from neighbourcap.models.stored_files import CARD_FILE
+from neighbourcap.storage import read_json, write_json, write_text
+from neighbourcap.training import card
+from neighbourcap.training.checkpoints import ARGUMENTS_FILE, read_state
+from neighbourcap.training.stages import FIRST_STAGE_FOLDER
+
+CREDITS = {
+    "Flickr8k": "It knows Flickr8k's world of people, dogs and the outdoors. That data set is by Hodosh, Young and "
+    "Hockenmaier (JAIR 2013), and its photos remain their owners'. Treat it, and this model, as for non-commercial "
+    "research.",
+    "UCM-Captions": "It knows aerial photos of 21 kinds, which are by Yang and Newsam (2010) and in the public domain. "
+    "The captions are by Qu et al. (2016), who state no licence. 55% of the test captions also occur in training, "
+    "which flatters every score.",
+}
+STARTER_MEMORY = (
+    "The memory holds features of training photos with model-labelled captions, which the full model wrote. "
+    "It holds no photo and no caption of the data set."
+)
+DECODINGS = {"predictions.json": ("Own decoding", {}), "predictions_plain.json": ("Plain beam 3", PLAIN_SEARCH)}
+METRICS = ["bleu", "meteor", "rouge_l", "cider"]
+
+
+def claim(folder: Path, fingerprints: dict[str, str]) -> None:
+    """Predictions that are there already are kept, so they must be this model's."""
+    file = folder / "fingerprints.json"
+    if file.exists() and read_json(file) != fingerprints:
+        sys.exit(f"{folder} holds another model's predictions. Remove it first.")
+    write_json(file, fingerprints)
+
+
+def scores_of(model: Any, test: Any, file: Path, options: dict[str, Any]) -> dict[str, Any]:
+    if not file.exists():
+        processes = Processes.alone(model.device)
+        collators = collators_for(model, test, None, processes)
+        write_coco_results(file, predict(model, collators, processes, 32, **options).captions)
+    references = {str(coco_id(name)): texts for name, texts in zip(test["image_id"], test["captions"], strict=True)}
+    captions = captions_by_id(read_predictions(file))
+    return neighbourcap.score_captions(captions, references, metrics=METRICS, bootstrap=True)
+
+
+def training_of(run: Path, with_settings: bool) -> str:
+    lines = []
+    for stage in (folder for folder in (run / FIRST_STAGE_FOLDER, run) if folder.is_dir()):
+        args = neighbourcap.CaptionTrainingArguments(**read_json(stage / ARGUMENTS_FILE))
+        state = read_state(stage)
+        lines.append(f"- `{run.name}`: {card.training_summary(args, state)}; {state.best_cider:.1f} CIDEr.")
+        if with_settings:
+            lines.append(f"\n{card.settings_block(neighbourcap.pipeline(stage).model.config, args)}\n")
+    return "\n".join(lines).rstrip()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data")
+    parser.add_argument("--data_name", choices=CREDITS, default="Flickr8k")
+    parser.add_argument("--model", action="append", required=True, help="repeat it for an ensemble")
+    parser.add_argument("--made_from", type=Path, help="the run that the starter model was made from")
+    parser.add_argument("--hardware", required=True, help="what it was trained on")
+    parser.add_argument("--output_dir", type=Path, required=True)
+    args = parser.parse_args()
+    pipe, test = neighbourcap.pipeline(args.model), neighbourcap.load_captions(args.data)["test"]
+    claim(args.output_dir, pipe.fingerprints())
+    columns = {
+        heading: scores_of(pipe.model, test, args.output_dir / name, options)
+        for name, (heading, options) in DECODINGS.items()
+    }
+    own, name = columns["Own decoding"], args.output_dir.name
+    low, high = own["intervals"]["cider"]
+    scores = (
+        f"On the {own['images']} test images of {args.data_name}, resized to 224 x 224. The model's own decoding uses "
+        f"its memory, and only plain beam search compares with the papers.\n\n{card.score_table(columns)}\n\n"
+        f"The 95% interval of the first CIDEr is {low:.1f} to {high:.1f}. To check a column:\n\n```bash\n"
+        + "".join(f"neighbourcap score {file} --references DATA\n" for file in DECODINGS)
+        + "```"
+    )
+    runs = [args.made_from] if args.made_from else [*map(Path, args.model)]
+    training = (
+        f"On the training split alone, with {args.hardware}. Times leave out feature extraction, and CIDEr is on "
+        "validation at beam 3.\n\n" + "\n".join(training_of(run, with_settings=len(runs) == 1) for run in runs)
+    )
+    limits = [CREDITS[args.data_name], STARTER_MEMORY if args.made_from else card.MEMORY_LIMIT]
+    location = name if args.made_from else f"runs/{name}"
+    text = card.Card(name, location, args.data_name, "test", own, scores, training, limits).text(pipe.model)
+    write_text(args.output_dir / CARD_FILE, text)
+    print(json.dumps(columns, indent=2))
+
+
+if __name__ == "__main__":
+    main()

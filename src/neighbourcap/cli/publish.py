@@ -1,0 +1,48 @@
+"""`neighbourcap publish`: a model and its card go to the Hub."""
+
+import argparse
+import logging
+from pathlib import Path
+
+from huggingface_hub import HfApi
+from huggingface_hub.utils import httpx
+
+from ..errors import NeighbourcapError, SettingError, StorageError
+from ..models.ensemble import load_captioner
+from ..models.stored_files import CARD_FILE
+
+logger = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("repo_id", metavar="REPO", help="name, or user/name")
+    parser.add_argument("--model", action="append", required=True, metavar="M", help="repeat it for an ensemble")
+    parser.add_argument("--card", metavar="DIR", help="a folder with a README.md; default: the model's own")
+    parser.add_argument("--private", action="store_true", help="an existing public repository is then refused")
+
+
+def run(args: argparse.Namespace) -> int:
+    model, card = load_captioner(args.model), args.card
+    if card is None and len(args.model) == 1 and Path(args.model[0], CARD_FILE).is_file():
+        card = args.model[0]
+    if card is None:
+        logger.warning("The model has no card, and goes without one. --card names one.")
+    if model.memory:
+        logger.warning("The model's memory goes with it, and holds its captions as text.")
+    try:
+        api = HfApi()
+        if (
+            args.private
+            and not api.repo_info(api.create_repo(args.repo_id, private=True, exist_ok=True).repo_id).private
+        ):
+            raise SettingError(f"{args.repo_id} exists and is public, but --private asks for a private one.")
+        commit = model.push_to_hub(args.repo_id, card=card)
+    except NeighbourcapError:
+        raise
+    except (OSError, ValueError, httpx.HTTPError) as error:
+        raise StorageError(
+            f"Can't publish to {args.repo_id}: {' '.join(str(error).split())}\n"
+            "Check the name, and log in with `hf auth login` and a token that may write there."
+        ) from error
+    print(commit.repo_url)
+    return 0

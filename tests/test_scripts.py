@@ -1,0 +1,62 @@
+"""The scripts behind the published figures, on the toy world."""
+
+import json
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+import toy_world
+import yaml
+
+import neighbourcap
+from neighbourcap.training.stepper import Stepper
+
+SCRIPTS = Path(__file__).parents[1] / "scripts"
+
+
+@pytest.fixture
+def script(monkeypatch, capsys):
+    def run(name, *words):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, words)])
+        runpy.run_path(str(SCRIPTS / name), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_the_ablation_goes_on_where_it_stopped(script, toy_dir, backbone_dir, tmp_path, monkeypatch):
+    recipe = tmp_path / "toy.yaml"
+    recipe.write_text(yaml.safe_dump({"base": "default", "backbone": str(backbone_dir)} | toy_world.SETTINGS))
+    command = ["ablations.py", toy_dir, "--output_dir", tmp_path / "rows", "--recipe", recipe, "--steps", 2, "--only"]
+    steps, step = [], Stepper.step
+    monkeypatch.setattr(Stepper, "step", lambda self, number: steps.append(number) or step(self, number))
+    script(*command, "fc")
+    table = script(*command, "fc", "fc-aia", "full", "default", "default-memory").splitlines()
+    assert steps == [0, 1] * 4
+    assert [line.count(" to ") for line in table[2:]] == [0, 2, 0, 0, 2]
+    with pytest.raises(SystemExit):
+        script(*command, "fc", "--steps", 3)
+
+
+def test_a_card_is_written_once_for_one_model(script, toy_dir, toy_data, model_dir, attribute_dir, tmp_path):
+    command = ["write_card.py", toy_dir, "--hardware", "a toy", "--output_dir", tmp_path, "--model", model_dir]
+    cider = json.loads(script(*command))["Own decoding"]["cider"]
+    assert cider == pytest.approx(neighbourcap.evaluate_model(model_dir, toy_data["test"], metrics=["cider"])["cider"])
+    assert f"| cider | {cider:.2f} |" in (tmp_path / "README.md").read_text()
+    with pytest.raises(SystemExit, match="another model's"):
+        script(*command, "--model", attribute_dir)
+
+
+def test_a_starter_model_keeps_no_caption_of_its_data(script, toy_dir, toy_data, model_dir, photo_files, tmp_path):
+    script("build_starter.py", toy_dir, "--model", model_dir, "--entries", 10, "--output_dir", tmp_path / "small")
+    full, small = (
+        neighbourcap.pipeline(folder, consensus=False, neighbour_words=False)
+        for folder in (model_dir, tmp_path / "small")
+    )
+    theirs, ours = (
+        {text.replace(" .", ".") for entry in pipe.model.memory for text in entry.captions} for pipe in (full, small)
+    )
+    assert ours
+    assert ours.isdisjoint(theirs)
+    assert small(photo_files) == full(photo_files)
