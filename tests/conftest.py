@@ -46,6 +46,13 @@ def model_dir(tmp_path_factory, toy_data, backbone_dir):
 
 
 @pytest.fixture(scope="session")
+def aia_dir(tmp_path_factory, toy_data, backbone_dir):
+    folder = tmp_path_factory.mktemp("aia")
+    toy_world.make_trainer(toy_data, backbone_dir, folder, "aia", max_steps=200, learning_rate=0.02, dropout=0).train()
+    return folder
+
+
+@pytest.fixture(scope="session")
 def attribute_dir(tmp_path_factory, toy_data, backbone_dir):
     folder = tmp_path_factory.mktemp("attribute")
     toy_world.make_trainer(

@@ -12,8 +12,8 @@ from neighbourcap.data.extraction import cache_features
 
 
 @pytest.fixture
-def model(model_dir):
-    return AutoModelForImageTextToText.from_pretrained(model_dir)
+def model(aia_dir):
+    return AutoModelForImageTextToText.from_pretrained(aia_dir)
 
 
 def test_only_other_training_images_are_neighbours(model, toy_data):
@@ -51,7 +51,7 @@ def test_a_copy_under_another_name_or_format_is_no_neighbour(model, toy_data, tm
 
 
 def test_what_is_missing_is_masked_and_not_faked(trainer_for, toy_data):
-    trainer = trainer_for(data={"train": toy_data["train"].select([0, 1])}, max_steps=1, num_neighbours=3)
+    trainer = trainer_for(recipe="aia", data={"train": toy_data["train"].select([0, 1])}, max_steps=1, num_neighbours=3)
     trainer.train()
     model = trainer.model
     collator = Collator(model, cache_features(trainer.train_dataset, model.extractor))

@@ -16,10 +16,11 @@ def teacher_forced_step(model):
     return loss
 
 
-@pytest.mark.parametrize("decoder", ["fc", "updown", "aoa"])
+@pytest.mark.parametrize("decoder", ["fc", "updown", "aoa", "gated"])
 def test_a_teacher_forced_step_reads_no_value_from_its_device(decoder):
     """The meta device has no values, so any read of one raises."""
-    assert teacher_forced_step(toy_world.random_model(decoder_type=decoder).float().to("meta").train()).is_meta
+    model = toy_world.random_model(decoder_type=decoder, region_norm=True, region_dropout=0.3)
+    assert teacher_forced_step(model.float().to("meta").train()).is_meta
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")

@@ -43,8 +43,8 @@ def test_the_auto_classes_caption_a_photo(model_dir, photo_files):
         assert " ." not in caption
 
 
-def test_forward_retrieves_for_itself_and_gives_a_loss(model_dir, photo_files):
-    model, processor = AutoModelForImageTextToText.from_pretrained(model_dir), AutoProcessor.from_pretrained(model_dir)
+def test_forward_retrieves_for_itself_and_gives_a_loss(aia_dir, photo_files):
+    model, processor = AutoModelForImageTextToText.from_pretrained(aia_dir), AutoProcessor.from_pretrained(aia_dir)
     right, wrong = (
         processor(images=photo_files[0], captions=f"A {colour} ball on snow.") for colour in ("red", "blue")
     )
