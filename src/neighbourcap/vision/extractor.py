@@ -28,7 +28,7 @@ from .preprocessing import build_image_processor, photo_pixels, published_prepro
 from .quick_layers import quicken
 
 _LOADING = threading.Lock()
-_CPU_BATCH = 4  # the activations of more photos fall out of the processor's cache
+_CPU_BATCH = {"float32": 4, "int8": 2}  # the activations of more photos fall out of the processor's cache
 
 
 class RegionExtractor:
@@ -137,7 +137,7 @@ class RegionExtractor:
         for index, photo in enumerate(photos):
             by_size[photo.shape].append(index)
         outputs: dict[int, BackboneOutput] = {}
-        size = _CPU_BATCH if device.type == "cpu" else len(photos)
+        size = _CPU_BATCH[self.spec.precision] if device.type == "cpu" else len(photos)
         for indices in (same[at : at + size] for same in by_size.values() for at in range(0, len(same), size)):
             batch = torch.stack([photos[index] for index in indices]).to(device, torch.float32)
             with torch.autocast(device.type, enabled=False):

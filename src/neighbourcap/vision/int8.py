@@ -1,29 +1,61 @@
 """8-bit matrix products for a transformer backbone on the CPU."""
 
+import logging
+
 import torch
 from torch import Tensor, nn
 
-_LARGEST = 127
+logger = logging.getLogger(__name__)
 
 
 class Int8Linear(nn.Module):
     """Weights are scaled per output and inputs per token, so a photo's result doesn't depend on its batch."""
 
+    largest_weight = 127
+
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
-        self.codes, scales = _quantised(linear.weight.detach())
-        self.scales = scales.T
+        self.codes, scales = _quantised(linear.weight.detach(), self.largest_weight)
+        self.scales = scales.flatten()
         self.bias = torch.zeros(linear.out_features) if linear.bias is None else linear.bias.detach()
 
     def forward(self, inputs: Tensor) -> Tensor:
-        codes, scales = _quantised(inputs.flatten(0, -2))
-        products = torch._int_mm(codes, self.codes.T) * scales
-        return torch.addcmul(self.bias, products, self.scales, out=products).unflatten(0, inputs.shape[:-1])
+        codes, scales = _quantised(inputs.flatten(0, -2), 127)
+        products = self._times_weight(codes)
+        return torch.addcmul(self.bias, products, scales, out=products).unflatten(0, inputs.shape[:-1])
+
+    def _times_weight(self, codes: Tensor) -> Tensor:
+        return torch._int_mm(codes, self.codes.T) * self.scales
 
 
-def _quantised(rows: Tensor) -> tuple[Tensor, Tensor]:
-    scales = rows.abs().amax(1, keepdim=True).clamp_min(1e-12) / _LARGEST
+class Avx2Int8Linear(Int8Linear):
+    """Without AVX-512 VNNI `torch._int_mm` is a plain loop, ten times slower than float32, so this calls oneDNN."""
+
+    largest_weight = 63  # AVX2 adds two products of up to 255 times this in 16 bits
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__(linear)
+        self.codes = torch.ops.onednn.qlinear_prepack(self.codes, None)
+        self.zero_points = torch.zeros(linear.out_features, dtype=torch.long)
+
+    def _times_weight(self, codes: Tensor) -> Tensor:
+        unsigned = codes.view(torch.uint8) ^ 128  # the same as adding 128
+        weight = (self.codes, self.scales, self.zero_points)
+        return torch.ops.onednn.qlinear_pointwise(
+            unsigned, 1.0, 128, *weight, None, 1.0, 0, torch.float32, "none", [], ""
+        )
+
+
+def _quantised(rows: Tensor, largest: int) -> tuple[Tensor, Tensor]:
+    scales = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True)).clamp_min_(1e-12) / largest
     return (rows / scales).round_().to(torch.int8), scales
+
+
+def _layer_for_this_processor() -> type[Int8Linear] | None:
+    has = torch.cpu.get_capabilities().get
+    if not (torch.backends.mkldnn.is_available() and has("avx2")):
+        return None
+    return Int8Linear if has("avx512_vnni") else Avx2Int8Linear
 
 
 def quantise(backbone: nn.Module) -> int:
@@ -32,6 +64,9 @@ def quantise(backbone: nn.Module) -> int:
     layers = {
         (block, name): child for block in blocks for name, child in block.named_children() if type(child) is nn.Linear
     }
-    for (block, name), linear in layers.items():
-        setattr(block, name, Int8Linear(linear))
+    if (int8_layer := _layer_for_this_processor()) is None:
+        logger.warning("int8 would be slower on this processor, which lacks AVX2, so the backbone stays in float32.")
+    else:
+        for (block, name), linear in layers.items():
+            setattr(block, name, int8_layer(linear))
     return len(layers)
