@@ -9,6 +9,7 @@ from transformers import AutoModelForImageTextToText
 import neighbourcap
 from neighbourcap.data.collator import Collator
 from neighbourcap.data.extraction import cache_features
+from neighbourcap.data.neighbours import find_neighbours
 
 
 @pytest.fixture
@@ -74,3 +75,16 @@ def test_training_draws_among_the_nearest_and_sometimes_drops_all(model, toy_dat
     dropped = drawn.isinf().all(1)
     assert 30 < dropped.sum() < 70
     assert sorted(set(drawn[~dropped].flatten().tolist())) == pytest.approx(nearest)
+
+
+@pytest.mark.parametrize(("recipe", "searched"), [("default", [8]), ("aia", [8, 40])])
+def test_training_images_are_searched_for_only_where_a_refiner_reads_the_result(
+    recipe, searched, trainer_for, monkeypatch
+):
+    sizes = []
+    monkeypatch.setattr(
+        "neighbourcap.data.collator.find_neighbours",
+        lambda split, *rest: sizes.append(len(split)) or find_neighbours(split, *rest),
+    )
+    trainer_for(recipe=recipe, max_steps=1).train()
+    assert sizes == searched

@@ -18,13 +18,24 @@ class Collator:
     """Searches once. In training, `spare_neighbours` further candidates let each step draw its own sample."""
 
     def __init__(
-        self, model: CaptionModel, split: CachedSplit, spare_neighbours: int = 0, neighbour_dropout: float = 0.0
+        self,
+        model: CaptionModel,
+        split: CachedSplit,
+        spare_neighbours: int = 0,
+        neighbour_dropout: float = 0.0,
+        searches: bool = True,
     ) -> None:
         self.model, self.split, self.neighbour_dropout = model, split, neighbour_dropout
         self._memory, self._pool = model.memory, model.config.num_neighbours + spare_neighbours
         self._recalled = max(model.config.num_neighbours, RECALLED_ENTRIES)
-        if self._memory is not None:
-            self._rows, self._distances = find_neighbours(split, self._memory, max(self._pool, self._recalled))
+        shape = (len(split), max(self._pool, self._recalled))
+        if self._memory is not None and searches:
+            self._rows, self._distances = find_neighbours(split, self._memory, shape[1])
+        else:
+            self._rows, self._distances = (
+                np.broadcast_to(NO_NEIGHBOUR, shape),
+                np.broadcast_to(np.float32("inf"), shape),
+            )
 
     def references(self, rows: Sequence[int]) -> list[list[str]]:
         return self.split.table[list(rows)]["captions"]

@@ -24,7 +24,7 @@ _RETRAIN_GROWTH = 4
 _SAMPLE_PER_LIST = 40
 _PROBED_LISTS = 16
 _RERANKED = 100
-_CHUNK = 16_384
+_CHUNK = 2048
 
 
 def index_files(quantiser: object, segments: Sequence[object]) -> list[str]:

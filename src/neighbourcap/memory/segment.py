@@ -4,9 +4,11 @@ import bisect
 import itertools
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -52,6 +54,13 @@ def segment_files(name: object) -> list[str]:
     return [f"{checked_name(name)}.{suffix}" for suffix in _SUFFIXES]
 
 
+@contextmanager
+def _array_stream(path: Path, dtype: str, *shape: int) -> Iterator[BinaryIO]:
+    with path.open("wb") as stream:
+        np.lib.format.write_array_header_1_0(stream, {"descr": dtype, "fortran_order": False, "shape": shape})
+        yield stream
+
+
 class Segment:
     """Its files are opened at once and read on demand, so opening is quick and a later edit can't take them away."""
 
@@ -77,22 +86,25 @@ class Segment:
 
     @classmethod
     def write(cls, folder: Path, entries: Iterable[MemoryEntry], count: int, num_regions: int, width: int) -> "Segment":
-        """Stream `count` entries to disk, so that their regions are never all in memory."""
-        keys, rows, content = np.empty((count, width), np.float32), [], xxhash.xxh3_128()
-        header = {"descr": "<f2", "fortran_order": False, "shape": (count, num_regions, width)}
+        """Stream `count` entries to disk, so that they are never all in memory."""
+        rows, content = [], xxhash.xxh3_128()
         with atomic_files(folder) as staging:
-            with (staging / _SUFFIXES[1]).open("wb") as stream:
-                np.lib.format.write_array_header_1_0(stream, header)
-                for key, entry in zip(keys, entries, strict=True):
-                    key[:] = entry.key
-                    padded = np.zeros((num_regions, width), "<f2")
-                    padded[: len(entry.regions)] = entry.regions
-                    stream.write(padded.tobytes())
+            with (
+                _array_stream(staging / _SUFFIXES[0], "<f4", count, width) as keys,
+                _array_stream(staging / _SUFFIXES[1], "<f2", count, num_regions, width) as regions,
+                pq.ParquetWriter(staging / _SUFFIXES[2], _SCHEMA) as table,
+            ):
+                for written, entry in zip(range(1, count + 1), entries, strict=True):
+                    key, padded = np.empty(width, "<f4"), np.zeros((num_regions, width), "<f2")
+                    key[:], padded[: len(entry.regions)] = entry.key, entry.regions
+                    keys.write(key.tobytes())
+                    regions.write(padded.tobytes())
                     row = (entry.image_id, list(entry.captions), entry.digest, entry.group, len(entry.regions))
                     rows.append(dict(zip(_SCHEMA.names, row, strict=True)))
                     content.update(key.tobytes() + padded.tobytes() + ascii(row).encode())
-            np.save(staging / _SUFFIXES[0], keys)
-            pq.write_table(pa.Table.from_pylist(rows, _SCHEMA), staging / _SUFFIXES[2], row_group_size=_GROUP_ROWS)
+                    if len(rows) == _GROUP_ROWS or written == count:
+                        table.write_table(pa.Table.from_pylist(rows, _SCHEMA))
+                        rows.clear()
             name = f"segment-{content.hexdigest()}"
             for suffix, file in zip(_SUFFIXES, segment_files(name), strict=True):
                 (staging / suffix).rename(staging / file)

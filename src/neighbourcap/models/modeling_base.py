@@ -1,7 +1,7 @@
 """The base class of single captioners: an image encoder, a memory and a language model."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -80,7 +80,7 @@ class CaptionModel(Captioner):
         return self.language_model.embedding
 
     @classmethod
-    def fit_config(cls, config: Any, captions: Sequence[str]) -> None:
+    def fit_config(cls, config: Any, captions: Iterable[str]) -> None:
         """Fill in what a new model of this family takes from its training captions."""
 
     def training_inputs(self, references: Sequence[Sequence[str]]) -> dict[str, Tensor]:

@@ -4,7 +4,7 @@ import copy
 import logging
 import statistics
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,7 @@ from ..vision.region_files import read_regions
 
 logger = logging.getLogger(__name__)
 _WIDTH_SAMPLE = 25
+_ROWS_AT_ONCE = 1000
 _STATISTICS_REGIONS = 20_000
 _COVERED_CAPTIONS = 0.995
 _TOKEN_LIMITS = (16, 200)
@@ -97,17 +98,17 @@ def check_buildable(config: CaptionConfig) -> None:
 
 
 def new_model(config: CaptionConfig, extractor: RegionExtractor, split: CachedSplit) -> CaptionModel:
-    config, spec, captions = copy.deepcopy(config), extractor.spec, _all_captions(split)
-    tokenizer = train_tokenizer(captions, config.tokenizer_type, config.min_word_count)
+    config, spec = copy.deepcopy(config), extractor.spec
+    tokenizer = train_tokenizer(_all_captions(split), config.tokenizer_type, config.min_word_count)
     config.vocab_size = len(tokenizer)
-    config.max_caption_tokens = _fit_length(tokenizer, captions, config.max_caption_tokens)
+    config.max_caption_tokens = _fit_length(tokenizer, split, config.max_caption_tokens)
     config.features, config.region_size, config.pooled_region = asdict(spec), spec.width, spec.pooled
     if spec.backbone is None:
         config.backbone = None
     elif Path(spec.backbone).is_dir():
         config.embed_backbone = True  # nobody else could follow a reference to a local folder
     family = family_of(config)
-    family.fit_config(config, captions)
+    family.fit_config(config, _all_captions(split))
     model = family(config)
     model.tokenizer, model.extractor = tokenizer, extractor
     if config.standardise_regions:
@@ -119,9 +120,9 @@ def new_model(config: CaptionConfig, extractor: RegionExtractor, split: CachedSp
 
 def with_new_words(model: CaptionModel, split: CachedSplit) -> CaptionModel:
     """The model with room for the split's frequent words; itself, if it needs none."""
-    captions, config = _all_captions(split), model.config
-    tokenizer = extend_tokenizer(model.tokenizer, captions, config.min_word_count)
-    config.max_caption_tokens = _fit_length(tokenizer, captions, config.max_caption_tokens)
+    config = model.config
+    tokenizer = extend_tokenizer(model.tokenizer, _all_captions(split), config.min_word_count)
+    config.max_caption_tokens = _fit_length(tokenizer, split, config.max_caption_tokens)
     if len(tokenizer) == config.vocab_size:
         return model
     logger.info("The vocabulary gains %d words.", len(tokenizer) - config.vocab_size)
@@ -138,18 +139,20 @@ def _rebuilt(model: CaptionModel, tokenizer: Any, **changes: Any) -> CaptionMode
     return rebuilt
 
 
-def _all_captions(split: CachedSplit) -> list[str]:
-    return [caption for captions in split.table["captions"][:] for caption in captions]
+def _all_captions(split: CachedSplit) -> Iterator[str]:
+    return (
+        caption for part in split.table.iter(_ROWS_AT_ONCE) for captions in part["captions"] for caption in captions
+    )
 
 
-def _fit_length(tokenizer: Any, captions: list[str], limit: int | None) -> int:
+def _fit_length(tokenizer: Any, split: CachedSplit, limit: int | None) -> int:
     encoder = CaptionEncoder(tokenizer)
-    lengths = np.array([len(encoder.tokens([caption])[0]) for caption in captions])
+    lengths = np.fromiter((len(encoder.tokens([caption])[0]) for caption in _all_captions(split)), np.int32)
     if limit is None:
         limit = int(np.clip(np.quantile(lengths, _COVERED_CAPTIONS, method="higher"), *_TOKEN_LIMITS))
     if cut := int((lengths > limit).sum()):
         logger.warning(
             "%d of %d training captions are cut to %d tokens. --max_caption_tokens %d would keep all.",
-            *(cut, len(captions), limit, lengths.max()),
+            *(cut, len(lengths), limit, lengths.max()),
         )
     return limit

@@ -103,7 +103,8 @@ class CaptionTrainer:
         starts_trained: bool,
     ) -> None:
         args, processes = self.args, self._processes
-        collator = Collator(self.model, split, args.spare_neighbours, args.neighbour_dropout)
+        searches = self.model.config.reads_neighbours  # only a refiner is trained on them
+        collator = Collator(self.model, split, args.spare_neighbours, args.neighbour_dropout, searches)
         objective = (
             CrossEntropy(collator, args) if args.objective == "xe" else SelfCritical(collator, args, self._reward)
         )

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -41,7 +41,7 @@ class AttributeDrivenForImageCaptioning(CaptionModel):
         return self.predictor is not None
 
     @classmethod
-    def fit_config(cls, config: AttributeDrivenConfig, captions: Sequence[str]) -> None:
+    def fit_config(cls, config: AttributeDrivenConfig, captions: Iterable[str]) -> None:
         config.attribute_words = frequent_attributes(captions, config.num_attributes)
         if not config.attribute_words:
             raise DataError("The training captions hold no word that could be an attribute.")
