@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: help setup test test-slow test-real lint format
+.PHONY: help setup run test test-slow test-real lint format
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-10s %s\n", $$1, $$2}' Makefile
@@ -14,6 +14,9 @@ $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
+
+run: $(READY) ## Caption sample photos, or PHOTOS=folder, with the starter model
+	$(if $(PHOTOS),$(BIN)/neighbourcap caption "$(PHOTOS)",$(BIN)/python examples/samples.py)
 
 test: $(READY) ## Run the tests, which need no data and no network
 	$(BIN)/pytest --numprocesses 2 --dist loadfile

@@ -47,6 +47,7 @@ def main() -> None:
     written = {tuple(caption_words(text)) for split in data.values() for texts in split["captions"] for text in texts}
     captioned = zip(rows, own_captions(model, Collator(model, train), rows, written), strict=True)
 
+    model.config.consensus = False  # agreeing with its own captions costs CIDEr on validation
     # Without a refiner only the pooled output is read. No id or digest leads back to a photo.
     model.config.regions_per_neighbour = model.config.regions_per_neighbour if model.config.refiner else 1
     empty = NeighbourMemory(model.extractor, model.memory.metric, model.config.regions_per_neighbour)

@@ -31,6 +31,7 @@ STARTER_MEMORY = (
     "It holds no photo and no caption of the data set."
 )
 DECODINGS = {"predictions.json": ("Own decoding", {}), "predictions_plain.json": ("Plain beam 3", PLAIN_SEARCH)}
+FULL_MODEL_FILE = "predictions_full_model.json"
 METRICS = ["bleu", "meteor", "rouge_l", "cider"]
 
 
@@ -57,7 +58,7 @@ def training_of(run: Path, with_settings: bool) -> str:
     for stage in (folder for folder in (run / FIRST_STAGE_FOLDER, run) if folder.is_dir()):
         args = neighbourcap.CaptionTrainingArguments(**read_json(stage / ARGUMENTS_FILE))
         state = read_state(stage)
-        lines.append(f"- `{run.name}`: {card.training_summary(args, state)}; {state.best_cider:.1f} CIDEr.")
+        lines.append(f"- `{run.name}`: {card.training_summary(args, state)}, to {state.best_cider:.1f} CIDEr.")
         if with_settings:
             lines.append(f"\n{card.settings_block(neighbourcap.pipeline(stage).model.config, args)}\n")
     return "\n".join(lines).rstrip()
@@ -87,6 +88,9 @@ def main() -> None:
         + "".join(f"neighbourcap score {file} --references DATA\n" for file in DECODINGS)
         + "```"
     )
+    if args.made_from:
+        full = scores_of(neighbourcap.pipeline(args.made_from).model, test, args.output_dir / FULL_MODEL_FILE, {})
+        scores += f"\n\nThe full model that it was made from scores {full['cider']:.2f} CIDEr (`{FULL_MODEL_FILE}`)."
     runs = [args.made_from] if args.made_from else [*map(Path, args.model)]
     training = (
         f"On the training split alone, with {args.hardware}. Times leave out feature extraction, and CIDEr is on "

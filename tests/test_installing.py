@@ -35,6 +35,8 @@ def test_an_installed_copy_trains_without_java(source, train_command, tmp_path):
         [sys.executable, "-c", "import importlib.util as u; print(u.find_spec('neighbourcap').origin)"], **options
     )
     assert Path(where.stdout.strip()).is_relative_to(tmp_path / "site")
+    starter = subprocess.run([tmp_path / "site/bin/neighbourcap", "memory", "info", "starter"], **options)
+    assert json.loads(starter.stdout)["entries"] == len(neighbourcap.pipeline().model.memory)
     command = train_command("run", recipe="fast", max_steps=2, metrics="cider,meteor")
     scores = json.loads(subprocess.run([tmp_path / "site/bin/neighbourcap", *command], **options).stdout)
     assert "cider" in scores

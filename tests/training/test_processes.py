@@ -15,7 +15,15 @@ from toy_world import same_weights
 
 from neighbourcap.cli.main import main
 
-PLAIN = {"recipe": "aia", "dropout": 0, "region_dropout": 0, "refiner_dropout": 0, "spare_neighbours": 0, "neighbour_dropout": 0, "captions_per_neighbour": 3}
+PLAIN = {
+    "recipe": "aia",
+    "dropout": 0,
+    "region_dropout": 0,
+    "refiner_dropout": 0,
+    "spare_neighbours": 0,
+    "neighbour_dropout": 0,
+    "captions_per_neighbour": 3,
+}
 WATCHED = """
 import json, os, sys
 from pathlib import Path

@@ -5,11 +5,10 @@ from typing import Any
 
 import torch
 
-from ..errors import SettingError
 from ..inference.pipeline import CaptionPipeline
 from ..models.captioner import PLAIN_SEARCH, Captioner
 from ..models.ensemble import load_captioner
-from ..models.stored_files import open_memory
+from ..models.stored_files import STARTER_FOLDER, open_memory
 from ..vision.feature_spec import PRECISIONS
 
 
@@ -39,7 +38,7 @@ def _device(text: str) -> torch.device:
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the model").add_argument
-    add("--model", action="append", metavar="M", help="a folder or a Hub id; repeat it for an ensemble")
+    add("--model", action="append", metavar="M", help="a folder or Hub id (default: starter); repeat for an ensemble")
     add("--revision", help="the model's branch, tag or commit on the Hub")
     add("--memory", metavar="DIR", help="use this memory in place of the model's")
     add("--num_beams", type=_positive, metavar="N", help="default: the model's, 3; with consensus, 10")
@@ -52,15 +51,13 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     add("--attributes", type=_words, metavar="A,B", help="steer an attribute-driven model towards these words")
     add("--banned_attributes", type=_words, metavar="A,B", help="attributes that it may not predict")
     add("--steering_strength", type=float, metavar="X", help="how hard those two push their words; default: 5")
-    add("--backbone_precision", choices=PRECISIONS, help="int8 is faster on many CPUs; default: as in training")
+    add("--backbone_precision", choices=PRECISIONS, help="int8 is faster on x86 CPUs; default: as in training")
     add("--batch_size", type=_positive, default=16, metavar="N")
     add("--device", type=_device, help="default: a GPU if there is one")
 
 
 def load_model(args: argparse.Namespace) -> Captioner:
-    if not args.model:
-        raise SettingError("Name a model with --model: a folder that `neighbourcap train` wrote, or a Hub id.")
-    model: Any = load_captioner(args.model, revision=args.revision)
+    model: Any = load_captioner(args.model or STARTER_FOLDER, revision=args.revision)
     if args.backbone_precision:
         model.set_backbone_precision(args.backbone_precision)
     if args.memory:

@@ -9,7 +9,7 @@ from ..errors import SettingError
 from ..memory.search import METRICS
 from ._data_options import add_data_arguments, data_options
 
-_MEMORY = "a memory's folder, or a model's folder or Hub id"
+_MEMORY = "a memory's folder, a model's folder or Hub id, or `starter`"
 _COPY = "leave DIR as it is, and write an edited copy there"
 
 

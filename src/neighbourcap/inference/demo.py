@@ -17,7 +17,7 @@ from .explanation import render, section_of
 from .pipeline import CaptionPipeline, pipeline
 
 
-def build_demo(model: Any, teach_dir: str | os.PathLike[str] | None = "my-memory") -> Any:
+def build_demo(model: Any = None, teach_dir: str | os.PathLike[str] | None = "my-memory") -> Any:
     """A `gradio.Blocks`. `model` may be a pipeline.
 
     Corrections go to the memory in `teach_dir`, which starts as a copy of the model's. With None, nobody can teach.

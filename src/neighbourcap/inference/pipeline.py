@@ -14,7 +14,7 @@ from ..errors import DataError, SettingError
 from ..memory.memory import NeighbourMemory
 from ..models.captioner import PLAIN_SEARCH, STEERING_ARGUMENTS, PreparedImage
 from ..models.ensemble import load_captioner
-from ..models.stored_files import open_memory
+from ..models.stored_files import STARTER_FOLDER, open_memory
 from ..storage import digest_bytes, digest_json
 from ..vision.region_files import read_regions
 from .evidence import describe_captions, describe_neighbours
@@ -177,8 +177,12 @@ def _is_nested(words: Any) -> bool:
 _LOADING_OPTIONS = ("revision", "token", "cache_dir", "local_files_only", "subfolder", "dtype")
 
 
-def pipeline(model: Any, **kwargs: Any) -> CaptionPipeline:
-    """A pipeline for a folder, a Hub id, a loaded model, or a list of those as an ensemble. It runs no stored code."""
+def pipeline(model: Any = None, **kwargs: Any) -> CaptionPipeline:
+    """A pipeline for a folder, a Hub id, a loaded model, a list of those as an ensemble, or else the starter model.
+
+    It runs no stored code.
+    """
+    model = STARTER_FOLDER if model is None else model
     kwargs.pop("trust_remote_code", None)
     loading = {key: kwargs.pop(key) for key in _LOADING_OPTIONS if key in kwargs}
     return CaptionPipeline(load_captioner(model, **loading).eval(), **kwargs)

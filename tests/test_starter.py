@@ -1,0 +1,90 @@
+"""The model inside the package. Without its backbone, the features in its memory stand for photos."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import neighbourcap
+from neighbourcap.cli.main import main
+from neighbourcap.models.stored_files import STARTER_FOLDER
+from neighbourcap.text.words import caption_words
+
+ROOT = Path(__file__).parents[1]
+DATA = ROOT.parent / "shared/data/flickr8k"
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason=f"needs {DATA}")
+
+
+@pytest.fixture(scope="module")
+def pipe():
+    return neighbourcap.pipeline()
+
+
+def test_it_is_small_and_is_the_model_of_its_card(pipe):
+    assert sum(file.stat().st_size for file in STARTER_FOLDER.rglob("*")) < 30e6
+    assert pipe.fingerprints() == json.loads((ROOT / "model_cards/starter/fingerprints.json").read_text())
+
+
+def test_its_memory_is_marked_and_leads_to_no_photo(pipe):
+    assert {(entry.image_id.rpartition("-")[0], entry.digest) for entry in pipe.model.memory} == {
+        ("model-labelled", None)
+    }
+
+
+def test_its_own_weights_know_dogs(pipe):
+    dogs = [entry for entry in pipe.model.memory if all("dog" in text for text in entry.captions)][:20]
+    results = pipe([np.array(entry.regions) for entry in dogs], neighbour_words=False, consensus=False)
+    assert sum("dog" in result["generated_text"] for (result,) in results) >= 18
+
+
+def test_only_a_copy_of_its_memory_can_be_edited(pipe, tmp_path, capsys):
+    first, copy = pipe.model.memory[0].image_id, str(tmp_path / "mine")
+    assert main(["memory", "remove", "starter", first]) == 2
+    assert "part of the installed package" in capsys.readouterr().err
+    assert main(["memory", "remove", "starter", first, "--output_dir", copy]) == 0
+    assert neighbourcap.pipeline(memory=copy).model.memory.image_ids == pipe.model.memory.image_ids[1:]
+
+
+def test_a_users_own_folder_of_that_name_comes_first(model_dir, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "starter").mkdir()
+    assert neighbourcap.pipeline("starter").model.config.region_size == 768
+    shutil.copytree(model_dir, "starter", dirs_exist_ok=True)
+    assert neighbourcap.pipeline("starter").model.config.region_size == 16
+    assert neighbourcap.pipeline().model.config.region_size == 768
+
+
+@pytest.mark.real_data
+@needs_data
+def test_its_memory_holds_no_caption_of_flickr8k(pipe):
+    splits = neighbourcap.load_captions(DATA).values()
+    written = {tuple(caption_words(text)) for split in splits for texts in split["captions"] for text in texts}
+    assert written.isdisjoint(tuple(caption_words(text)) for entry in pipe.model.memory for text in entry.captions)
+
+
+@pytest.mark.real_data
+@needs_data
+def test_from_photos_it_writes_the_captions_of_its_card(pipe):
+    test = neighbourcap.load_captions(DATA)["test"].select(range(20))
+    rows = json.loads((ROOT / "model_cards/starter/predictions.json").read_text())
+    stated = {row["image_id"]: row["caption"] for row in rows}
+    same = [
+        result["generated_text"] == stated[name] for name, (result,) in zip(test["image_id"], pipe(test), strict=True)
+    ]
+    assert sum(same) >= 18  # another processor rounds otherwise, which can tip a close choice
+
+
+@pytest.mark.real_data
+def test_it_captions_the_samples_and_learns_a_name(tmp_path, capsys):
+    shown = subprocess.run([sys.executable, ROOT / "examples/samples.py"], capture_output=True, text=True, check=True)
+    photo, caption = shown.stdout.splitlines()[2:4]
+    assert "camera" in caption
+    lesson = ["--caption", "Lav films the park.", "--output_dir", str(tmp_path / "mine")]
+    assert main(["memory", "add", "starter", photo, *lesson]) == 0
+    capsys.readouterr()
+    assert main(["caption", photo, "--memory", str(tmp_path / "mine")]) == 0
+    assert capsys.readouterr().out == f"{photo}\tLav films the park.\n"
