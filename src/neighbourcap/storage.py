@@ -6,7 +6,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -64,8 +64,18 @@ def _partial(target: Path, path: Path) -> Iterator[Path]:
             path.unlink()
 
 
+def _give_usual_permissions(file: Path) -> None:
+    """safetensors leaves a file to its owner alone, so a server under another account couldn't load the model."""
+    with _partial(file, file.with_name(f"{PARTIAL_PREFIX}{unique_name()}")) as new_file:
+        new_file.touch()
+        with suppress(OSError):  # some file systems have no permissions
+            shutil.copymode(new_file, file)
+
+
 def _flush(path: Path) -> None:
-    for file in path.rglob("*") if path.is_dir() else [path]:
+    for file in list(path.rglob("*")) if path.is_dir() else [path]:
+        if file.suffix == ".safetensors" and file.stat().st_nlink == 1:
+            _give_usual_permissions(file)
         # Windows flushes only files that are open for writing; a linked read-only file is on disk already.
         if file.is_file() and os.access(file, os.W_OK):
             with file.open("rb+") as stream:

@@ -131,3 +131,8 @@ def test_missing_weights_a_pickle_and_a_newer_format_are_refused(model_dir, tmp_
     )
     with pytest.raises(NeighbourcapError, match=r"format 99.*Upgrade"):
         neighbourcap.pipeline(folder)
+
+
+def test_whoever_may_read_a_runs_config_may_read_its_weights(model_dir):
+    modes = {file.stat().st_mode for file in model_dir.rglob("*.safetensors")}
+    assert modes == {(model_dir / "config.json").stat().st_mode}
