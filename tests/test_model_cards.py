@@ -1,0 +1,64 @@
+"""The cards in model_cards/ say what their predictions score."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from huggingface_hub import ModelCard
+
+from neighbourcap.cli.main import main
+
+ROOT = Path(__file__).parents[1]
+DATA = ROOT.parent / "shared/data"
+DATA_OF = dict.fromkeys(("default", "attribute", "ensemble", "starter"), "flickr8k") | {"ucm": "ucm-captions"}
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason=f"needs {DATA}")
+FILES = ("predictions.json", "predictions_plain.json")
+
+
+def table_of(name):
+    """From each score to its value for each of `FILES`."""
+    text = (ROOT / "model_cards" / name / "README.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| (\w+)(?: \(%\))? \| ([\d.]+) \| ([\d.]+) \|$", text, re.MULTILINE)
+    return {key: tuple(map(float, values)) for key, *values in rows}
+
+
+def test_every_folder_is_checked():
+    assert {folder.name for folder in (ROOT / "model_cards").iterdir() if folder.is_dir()} == DATA_OF.keys()
+
+
+@pytest.mark.parametrize("name", DATA_OF)
+def test_the_hub_and_the_manual_get_the_cards_figures(name):
+    table, results = table_of(name), ModelCard.load(ROOT / "model_cards" / name / "README.md").data.eval_results
+    assert {"cider", "bleu_4", "distinct_captions", "dangling_endings"} <= table.keys()
+    assert {result.dataset_split for result in results} == {"test"}
+    assert [result.metric_value for result in results] == [table[result.metric_type][0] for result in results]
+    manual = (ROOT / "docs/results.md").read_text(encoding="utf-8")
+    stated = re.search(rf"model_cards/{name}/README.md\) \|[^|]*\| ([\d.]+) \| ([\d.]+) \|", manual).groups()
+    assert tuple(map(float, stated)) == pytest.approx(table["cider"], abs=0.051)
+
+
+@pytest.mark.real_data
+@needs_data
+def test_the_starter_model_is_within_3_cider_of_its_full_model(capsys):
+    folder = ROOT / "model_cards/starter"
+    files = [str(folder / FILES[0]), "--baseline", str(folder / "predictions_full_model.json")]
+    assert main(["score", *files, "--references", str(DATA / "flickr8k"), "--metrics", "cider"]) == 0
+    cider = json.loads(capsys.readouterr().out)["cider"]
+    assert f"made from scores {cider['baseline']:.2f} CIDEr" in (folder / "README.md").read_text(encoding="utf-8")
+    assert cider["difference"] > -3
+
+
+@pytest.mark.real_data
+@needs_data
+@pytest.mark.parametrize("name", DATA_OF)
+@pytest.mark.parametrize("column", range(len(FILES)))
+def test_the_score_command_gives_the_cards_figures(name, column, capsys):
+    file, table = ROOT / "model_cards" / name / FILES[column], table_of(name)
+    metrics = ",".join(key for key in table if key not in ("distinct_captions", "dangling_endings"))
+    command = ["score", str(file), "--references", str(DATA / DATA_OF[name]), "--split", "test", "--metrics", metrics]
+    assert main(command) == 0
+    scores = json.loads(capsys.readouterr().out)
+    assert scores["images"] == (210 if name == "ucm" else 1000)
+    scored = table.keys() - ({"meteor"} & scores.get("unavailable", {}).keys())  # it needs Java
+    assert {key: round(scores[key], 2) for key in scored} == {key: table[key][column] for key in scored}
