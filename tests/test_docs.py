@@ -2,25 +2,38 @@
 
 import re
 import shutil
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import pytest
+import toy_world
 
+import neighbourcap
+from neighbourcap.data.formats.base import FORMATS
 from neighbourcap.training.recipes import all_setting_types
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "model_cards/README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/models.md", "docs/memory.md", "docs/architecture.md"])
-def test_the_snippets_run(page, model_dir, attribute_dir, toy_dir, photo_files, tmp_path, monkeypatch):
-    for source, name in ((model_dir, "runs/first"), (attribute_dir, "runs/attribute"), (toy_dir, "my-folder")):
+def snippets_of(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", list(filter(snippets_of, PAGES)), ids=lambda page: page.name)
+def test_the_snippets_run(page, model_dir, attribute_dir, toy_dir, backbone_dir, photo_files, tmp_path, monkeypatch):
+    """In the toy world, so that nothing is downloaded."""
+    folders = {"runs/attribute": attribute_dir, "user/name": model_dir, "my-folder": toy_dir}
+    for name, source in (folders | ({} if page.name == "training.md" else {"runs/first": model_dir})).items():
         shutil.copytree(source, tmp_path / name)
     shutil.copy(photo_files[0], tmp_path / "photo.jpg")
     monkeypatch.chdir(tmp_path)
-    snippets = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
-    assert snippets
-    exec("\n".join(snippets), {"__name__": "manual"})
+    toy_recipe = partial(neighbourcap.load_recipe, backbone=str(backbone_dir), max_steps=2, **toy_world.SETTINGS)
+    monkeypatch.setattr(neighbourcap, "load_recipe", toy_recipe)
+    monkeypatch.setattr(import_module("neighbourcap.inference.pipeline"), "STARTER_FOLDER", model_dir)
+    monkeypatch.setattr(FORMATS, "_parts", dict(FORMATS._parts))
+    exec("\n".join(snippets_of(page)), {"__name__": "manual"})
 
 
 def test_links_lead_somewhere():
