@@ -2,7 +2,28 @@ import pytest
 import torch
 from torch.nn import functional as F
 
+from neighbourcap import products
 from neighbourcap.products import linear
+
+pytestmark = pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="only builds with MKL have a choice")
+
+
+@pytest.fixture(autouse=True)
+def processor(monkeypatch):
+    """An AMD one unless a test renames it, so that every machine runs oneDNN's path."""
+    capabilities = {**torch.cpu.get_capabilities(), "cpu_name": "AMD EPYC 7B13"}
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
+    products._onednn_is_faster.cache_clear()
+    yield capabilities
+    products._onednn_is_faster.cache_clear()
+
+
+@pytest.mark.parametrize(("name", "through_onednn"), [("AMD Ryzen 7 7840U", True), ("Intel Xeon 2.00GHz", False)])
+def test_intel_processors_stay_with_mkl(processor, name, through_onednn):
+    processor["cpu_name"] = name
+    with torch.no_grad(), torch.profiler.profile() as profile:
+        linear(torch.ones(50, 24), torch.ones(40, 24))
+    assert any(event.name == "mkldnn::_linear_pointwise" for event in profile.events()) == through_onednn
 
 
 @pytest.mark.parametrize("shape", [(1, 24), (50, 24), (3, 7, 24), (0, 24)])
