@@ -21,6 +21,7 @@ SPLITS = ("validation", "test")
 CAPTIONS_FILE = "captions.json"
 SHARED = {"node_size": 256, "hidden_size": 320, "num_evaluations": 1, "metrics": "cider", "save_total_limit": 1}
 SHARED |= {"dropout": 0.25, "save_steps": 250, "per_device_eval_batch_size": 100, **PLAIN_SEARCH}
+WIDTHS = ("node_size", "hidden_size", "embedding_size", "attention_size")
 ALONE = {"refiner": None, "num_neighbours": 0}
 AIA = {"refiner": "aia", "num_neighbours": 5}
 UPDOWN = {"decoder_type": "updown"}
@@ -58,9 +59,9 @@ ROWS = {
 def trained(name: str, data: Any, args: argparse.Namespace) -> Any:
     """The two rows of the default model share one run, in its own sizes, and differ in decoding."""
     folder = args.output_dir / name.removesuffix("-memory")
-    settings = SHARED | ROWS[name].settings
+    settings = SHARED | dict(args.set) | ROWS[name].settings
     if not ROWS[name].settings:
-        settings = {key: value for key, value in settings.items() if key not in ("node_size", "hidden_size")}
+        settings = {key: value for key, value in settings.items() if key not in WIDTHS}
     config, training = neighbourcap.load_recipe(args.recipe, output_dir=folder, max_steps=args.steps, **settings)
     if not (folder / SCORES_FILE).exists():
         # Without validation the last step is kept, so that every row has had equally many.
@@ -107,16 +108,23 @@ def table(data: Any, folder: Path) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
+def setting(text: str) -> tuple[str, str]:
+    name, value = text.split("=", 1)
+    return name, value
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
     parser.add_argument("--output_dir", type=Path, required=True)
     parser.add_argument("--steps", type=int, default=1000)
     parser.add_argument("--recipe", default="default", help="what the rows don't set themselves")
+    parser.add_argument("--set", nargs="*", type=setting, default=[], metavar="NAME=VALUE", help="for every row")
     parser.add_argument("--only", nargs="*", choices=ROWS, default=list(ROWS), help="the rows to train")
     parser.add_argument("--no_table", action="store_true")
     args = parser.parse_args()
     plan, plan_file = {"steps": args.steps, "recipe": args.recipe}, args.output_dir / "plan.json"
+    plan |= {"set": dict(args.set)} if args.set else {}
     if plan_file.exists() and read_json(plan_file) != plan:
         parser.error(f"{args.output_dir} was begun with {read_json(plan_file)}. Choose another --output_dir.")
     write_json(plan_file, plan)

@@ -37,6 +37,15 @@ def test_the_ablation_goes_on_where_it_stopped(script, toy_dir, backbone_dir, tm
     assert [line.count(" to ") for line in table[2:]] == [0, 2, 0, 0, 2]
     with pytest.raises(SystemExit):
         script(*command, "fc", "--steps", 3)
+    with pytest.raises(SystemExit):
+        script(*command, "fc", "--set", "dropout=0.1")
+
+
+def test_the_ablations_settings_reach_every_row_but_the_defaults_widths(script, toy_dir, backbone_dir, tmp_path):
+    settings = ["--set", f"backbone={backbone_dir}", "hidden_size=24", "dropout=0.1", "min_word_count=1"]
+    script("ablations.py", toy_dir, "--output_dir", tmp_path, "--steps", 1, *settings, "--only", "fc", "default")
+    configs = [neighbourcap.AiAConfig.from_pretrained(tmp_path / row) for row in ("fc", "default")]
+    assert [(config.hidden_size, config.dropout) for config in configs] == [(24, 0.1), (384, 0.1)]
 
 
 def test_a_card_is_written_once_for_one_model(script, toy_dir, toy_data, model_dir, attribute_dir, tmp_path):
