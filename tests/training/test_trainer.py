@@ -248,3 +248,11 @@ def test_a_plain_table_trains_keeps_its_spelling_and_its_groups_apart(toy_dir, b
     group_of = dict(zip(train["image_id"], train["group"], strict=True))
     for row in neighbourcap.attach_neighbours(train, pipe.model.memory, 100):
         assert set(row["neighbour_ids"]) == {name for name, group in group_of.items() if group != row["group"]}
+
+
+def test_a_run_gives_each_scoring_warning_once(train_command, tmp_path, caplog):
+    for run in ("first", "second"):
+        caplog.clear()
+        assert main(train_command(tmp_path / run, max_steps=3, eval_steps=1)) == 0
+        assert caplog.text.count("validation CIDEr") == 3
+        assert caplog.text.count("CIDEr means little") == 1

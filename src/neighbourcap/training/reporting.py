@@ -2,6 +2,8 @@
 
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,8 @@ from accelerate.tracking import LOGGER_TYPE_TO_CLASS, get_available_trackers
 from tqdm.auto import tqdm
 
 from ..errors import MissingExtraError, unknown_choice
+from ..metrics.pairing import logger as pairing_logger
+from ..metrics.scores import logger as scores_logger
 from ..storage import atomic_path
 from .arguments import CaptionTrainingArguments
 from .checkpoints import TrainerState
@@ -26,6 +30,23 @@ def check_trackers(names: list[str]) -> None:
             raise unknown_choice("tracker", name, LOGGER_TYPE_TO_CLASS)
         if name not in map(str, get_available_trackers()):
             raise MissingExtraError(f"report_to={name} needs {name}. Install it with: pip install {name}")
+
+
+@contextmanager
+def scoring_warnings_once() -> Iterator[None]:
+    """Every validation scores the same images, and would repeat the same warnings."""
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        was_said = record.getMessage() in said
+        said.add(record.getMessage())
+        return not was_said
+
+    with ExitStack() as stack:
+        for source in (pairing_logger, scores_logger):
+            source.addFilter(is_new)
+            stack.callback(source.removeFilter, is_new)
+        yield
 
 
 class Reporter:

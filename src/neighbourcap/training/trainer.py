@@ -29,7 +29,7 @@ from .loop import TrainingLoop
 from .objectives import CrossEntropy, RewardFunction, SelfCritical, import_reward
 from .planning import plan_run
 from .preparation import Preparation, starting_point
-from .reporting import check_trackers, plot_curves
+from .reporting import check_trackers, plot_curves, scoring_warnings_once
 from .stepper import Stepper
 
 
@@ -73,7 +73,7 @@ class CaptionTrainer:
         self.args, self.state = args, read_state(checkpoint) if checkpoint else TrainerState()
         start = starting_point(self.model, args, checkpoint)
         publisher = HubPublisher(args) if args.push_to_hub and is_main else None
-        with run_folder.sole_writer(folder) if is_main else nullcontext():
+        with run_folder.sole_writer(folder) if is_main else nullcontext(), scoring_warnings_once():
             preparation = Preparation(args, self._processes, self.state, resumed=checkpoint is not None)
             self.model, split, held_out = preparation.model_and_splits(start, self.train_dataset, self.eval_dataset)
             self._processes.wait()
