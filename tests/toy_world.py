@@ -18,6 +18,9 @@ WIDTH = 16
 SIZES = {"node_size": 24, "embedding_size": 20, "hidden_size": 28, "attention_size": 12, "region_grid": 2}
 SETTINGS = SIZES | {"num_neighbours": 3, "dropout": 0.1, "per_device_train_batch_size": 8, "disable_tqdm": True}
 SETTINGS |= {"mixed_precision": "no"}  # or results would depend on the processor
+# A refiner model whose gradient doesn't depend on how a batch is divided.
+NOTHING_RANDOM = {"recipe": "aia", "spare_neighbours": 0, "captions_per_neighbour": 3}
+NOTHING_RANDOM |= dict.fromkeys(("dropout", "region_dropout", "refiner_dropout", "neighbour_dropout"), 0)
 
 
 def draw_photo(colour, ground, rng):

@@ -11,19 +11,10 @@ from pathlib import Path
 import pytest
 import torch
 from safetensors.torch import load_file
-from toy_world import same_weights
+from toy_world import NOTHING_RANDOM, same_weights
 
 from neighbourcap.cli.main import main
 
-PLAIN = {
-    "recipe": "aia",
-    "dropout": 0,
-    "region_dropout": 0,
-    "refiner_dropout": 0,
-    "spare_neighbours": 0,
-    "neighbour_dropout": 0,
-    "captions_per_neighbour": 3,
-}
 WATCHED = """
 import json, os, sys
 from pathlib import Path
@@ -68,7 +59,7 @@ def launch(*arguments):
 
 def test_all_work_is_shared_and_each_image_counts_once(train_command, toy_dir, tmp_path):
     shared = {"cache_dir": tmp_path / "cache", "global_batch_size": 5, "per_device_train_batch_size": 2, "max_steps": 8}
-    xe = shared | PLAIN | {"save_steps": 1, "save_total_limit": "none"}
+    xe = shared | NOTHING_RANDOM | {"save_steps": 1, "save_total_limit": "none"}
     scst = shared | {"recipe": "scst", "model_name_or_path": tmp_path / "xe", "save_steps": 5, "dropout": 0}
     evaluate = ["evaluate", str(toy_dir), "--model", str(tmp_path / "xe"), "--metrics", "cider", "--output"]
     commands = {

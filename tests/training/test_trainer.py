@@ -12,7 +12,7 @@ from huggingface_hub import ModelCard
 from PIL import Image
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from toy_world import same_weights
+from toy_world import NOTHING_RANDOM, same_weights
 
 import neighbourcap
 from neighbourcap import CaptionTrainer, NeighbourcapError
@@ -76,19 +76,10 @@ def test_the_best_model_is_kept_and_a_run_without_gain_stops_early(trainer_for, 
 
 
 def test_accumulated_batches_equal_one_large_batch(trainer_for, tmp_path):
-    plain = {
-        "recipe": "aia",
-        "dropout": 0,
-        "region_dropout": 0,
-        "refiner_dropout": 0,
-        "spare_neighbours": 0,
-        "neighbour_dropout": 0,
-        "captions_per_neighbour": 3,
-    }
     gradients = []
     for name, size, count in (("whole", 12, 1), ("parts", 4, 3)):
         trainer_for(
-            name, per_device_train_batch_size=size, gradient_accumulation_steps=count, max_steps=1, **plain
+            name, per_device_train_batch_size=size, gradient_accumulation_steps=count, max_steps=1, **NOTHING_RANDOM
         ).train()
         moments = load_file(tmp_path / name / "checkpoint-1/optimizer.safetensors")
         gradients.append({key: value for key, value in moments.items() if key.endswith("exp_avg")})
