@@ -92,9 +92,11 @@ def main() -> None:
         full = scores_of(neighbourcap.pipeline(args.made_from).model, test, args.output_dir / FULL_MODEL_FILE, {})
         scores += f"\n\nThe full model that it was made from scores {full['cider']:.2f} CIDEr (`{FULL_MODEL_FILE}`)."
     runs = [args.made_from] if args.made_from else [*map(Path, args.model)]
-    training = (
+    members = f"Its members are {', '.join(f'`{run}`' for run in runs)}.\n\n" if len(runs) > 1 else ""
+    runs = [run for run in runs if run.parent not in runs]  # a run's lines cover its first stage
+    training = members + (
         f"On the training split alone, with {args.hardware}. Times leave out feature extraction, and CIDEr is on "
-        "validation at beam 3.\n\n" + "\n".join(training_of(run, with_settings=len(runs) == 1) for run in runs)
+        "validation at beam 3.\n\n" + "\n".join(training_of(run, with_settings=not members) for run in runs)
     )
     limits = [CREDITS[args.data_name], STARTER_MEMORY if args.made_from else card.MEMORY_LIMIT]
     location = name if args.made_from else f"runs/{name}"

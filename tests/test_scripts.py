@@ -2,6 +2,7 @@
 
 import json
 import runpy
+import shutil
 import sys
 from pathlib import Path
 
@@ -69,3 +70,13 @@ def test_a_starter_model_keeps_no_caption_of_its_data(script, toy_dir, toy_data,
     assert ours
     assert ours.isdisjoint(theirs)
     assert small(photo_files) == full(photo_files)
+
+
+def test_an_ensembles_card_names_its_members_and_each_stage_once(script, toy_dir, model_dir, tmp_path):
+    run = shutil.copytree(model_dir, tmp_path / "run")
+    first_stage = shutil.copytree(model_dir, run / "stage-1")
+    members = ["--model", run, "--model", first_stage]
+    script("write_card.py", toy_dir, "--hardware", "a toy", "--output_dir", tmp_path / "card", *members)
+    text = (tmp_path / "card/README.md").read_text()
+    assert f"Its members are `{run}`, `{first_stage}`." in text
+    assert text.count("Cross-entropy training") == 2
