@@ -1,3 +1,6 @@
+import shutil
+
+import numpy as np
 import pytest
 import torch
 import toy_world
@@ -76,3 +79,18 @@ def train_command(toy_dir, backbone_dir):
         return ["train", str(toy_dir), *toy_world.flags(output_dir=output_dir, **settings)]
 
     return words
+
+
+@pytest.fixture
+def model(model_dir, tmp_path):
+    """A copy, whose memory may be edited."""
+    return shutil.copytree(model_dir, tmp_path / "model")
+
+
+@pytest.fixture
+def stranger(tmp_path):
+    """Three shots of a thing that the model has never seen."""
+    files, rng = [tmp_path / f"stranger{index}.png" for index in range(3)], np.random.default_rng(0)
+    for file in files:
+        toy_world.draw_stranger(rng).save(file)
+    return files

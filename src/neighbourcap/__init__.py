@@ -22,14 +22,14 @@ from .models.refiners import register_refiner
 from .vision.families import BackboneFamily, register_backbone
 
 if TYPE_CHECKING:
+    from .apps.demo import build_demo
+    from .apps.explanation import explain
     from .data.formats import register_format
     from .data.loading import load_captions
     from .data.memory_edits import add_to_memory, build_memory, remove_from_memory
     from .data.memory_export import export_memory
     from .data.neighbours import attach_neighbours
-    from .inference.demo import build_demo
     from .inference.evaluation import evaluate_model
-    from .inference.explanation import explain
     from .inference.pipeline import CaptionPipeline, pipeline
     from .metrics.caption_metric import CaptionMetric
     from .metrics.comparison import compare_captions
@@ -83,11 +83,11 @@ _LAZY = {
     "CaptionTrainingArguments": "training.arguments",
     "add_to_memory": "data.memory_edits",
     "attach_neighbours": "data.neighbours",
-    "build_demo": "inference.demo",
+    "build_demo": "apps.demo",
     "build_memory": "data.memory_edits",
     "compare_captions": "metrics.comparison",
     "evaluate_model": "inference.evaluation",
-    "explain": "inference.explanation",
+    "explain": "apps.explanation",
     "export_memory": "data.memory_export",
     "load_captions": "data.loading",
     "load_recipe": "training.recipes",

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from neighbourcap.cli.main import main
-from neighbourcap.inference.captioning.coco_results import write_coco_results
+from neighbourcap.library.coco_results import write_coco_results
 
 IMAGES = [
     ("COCO_val2014_000000000042.jpg", "test", "a dog runs"),

@@ -3,7 +3,7 @@ import torch
 import toy_world
 
 import neighbourcap
-from neighbourcap.data.processes import default_device
+from neighbourcap.acceleration.devices import choose_device
 
 HAS_GPU = torch.cuda.is_available() or torch.backends.mps.is_available()
 
@@ -44,5 +44,5 @@ def test_a_gpu_is_used_unasked(trainer_for, photo_files, tmp_path, monkeypatch):
     trainer = trainer_for(mixed_precision="auto", max_steps=20)
     trainer.train()
     pipe = neighbourcap.pipeline(tmp_path / "run")
-    assert trainer.model.device.type == pipe.model.device.type == default_device().type != "cpu"
+    assert trainer.model.device.type == pipe.model.device.type == choose_device().type != "cpu"
     assert pipe(photo_files[0], return_neighbours=True)[0]["generated_text"]

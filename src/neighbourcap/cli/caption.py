@@ -29,10 +29,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..inference.captioning.inputs import check_paths
-    from ..inference.captioning.job import caption_files
-    from ..inference.captioning.output import check_output
     from ..inference.evidence import UNFAMILIAR_BELOW
+    from ..library.inputs import check_paths
+    from ..library.job import caption_files
+    from ..library.output import check_output
 
     # Before the model, which takes a while to load.
     check_paths(args.paths)

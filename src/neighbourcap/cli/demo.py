@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..inference.demo import build_demo, import_gradio
+    from ..apps.demo import build_demo, import_gradio
     from ..memory.folder import why_read_only
 
     import_gradio()  # before the model, which takes a while to load

@@ -24,8 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from ..data.loading import load_captions
     from ..data.processes import Processes
-    from ..inference.captioning.coco_results import write_coco_results
     from ..inference.evaluation import collators_for, predict, score_predictions
+    from ..library.coco_results import write_coco_results
 
     if args.output and (args.output.is_dir() or args.output.suffix.lower() != ".json"):
         raise SettingError(f"--output gets COCO results, so it must be a .json file, not {args.output}.")

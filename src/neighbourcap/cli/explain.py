@@ -23,8 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from tqdm import tqdm
 
-    from ..inference.captioning.inputs import check_paths, find_inputs
-    from ..inference.explanation import check_page_path, section_of, write_page
+    from ..apps.explanation import check_page_path, section_of, write_page
+    from ..library.inputs import check_paths, find_inputs
 
     check_paths(args.paths)
     check_page_path(args.output)

@@ -8,17 +8,11 @@ from typing import Any, TypeVar
 
 import torch
 
+from ..acceleration.devices import choose_device
+
 Item = TypeVar("Item")
 # One process may extract or score for hours while the others wait.
 PATIENCE = timedelta(days=7)
-
-
-def default_device() -> torch.device:
-    if os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("true", "1"):  # `accelerate launch --cpu`
-        return torch.device("cpu")
-    if torch.cuda.is_available():
-        return torch.device("cuda")
-    return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
 
 
 @dataclass(frozen=True)
@@ -28,17 +22,17 @@ class Processes:
     device: torch.device
 
     @classmethod
-    def alone(cls, device: torch.device | None = None) -> "Processes":
-        return cls(0, 1, device or default_device())
+    def alone(cls, device: torch.device | None = None, model: Any = None) -> "Processes":
+        return cls(0, 1, choose_device(device, model))
 
     @classmethod
-    def launched(cls) -> "Processes":
+    def launched(cls, model: Any = None) -> "Processes":
         """Those that `accelerate launch` started, or this one alone."""
         if int(os.environ.get("WORLD_SIZE", "1")) == 1:
-            return cls.alone()
+            return cls.alone(model=model)
         from accelerate import PartialState
 
-        state = PartialState(cpu=default_device().type != "cuda", timeout=PATIENCE)
+        state = PartialState(cpu=choose_device().type != "cuda", timeout=PATIENCE)
         return cls(state.process_index, state.num_processes, state.device)
 
     @property

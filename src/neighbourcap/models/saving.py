@@ -1,20 +1,17 @@
 """Saving, loading and uploading, for single models and ensembles alike."""
 
 import os
-import re
-import shutil
-import tempfile
 from pathlib import Path
 from typing import Any, Self
 
-from huggingface_hub import HfApi
 from transformers import GenerationConfig, PreTrainedModel
 
 from ..errors import SettingError
 from ..storage import atomic_files, check_format, read_json, write_text
 from ..vision.extractor import quiet_transformers
 from .processing import CaptionProcessor
-from .stored_files import CARD_FILE, CURVES_FILE, SHIM_MODULE, ModelSource, naming_damage, push_options
+from .stored_files import SHIM_MODULE, ModelSource, naming_damage, push_options
+from .uploading import Uploads
 
 # transformers checks a shim's imports and suggests `pip install <name>`, which would fetch a stranger's package.
 # It leaves imports inside `try` alone.
@@ -27,7 +24,7 @@ except ModuleNotFoundError as error:
 '''
 
 
-class StoredModel(PreTrainedModel):
+class StoredModel(Uploads, PreTrainedModel):
     """A subclass adds its own files in `_save_parts` and reads them in `_load`."""
 
     tokenizer: Any = None
@@ -99,48 +96,3 @@ class StoredModel(PreTrainedModel):
             model, report = cls._load(source, **options)
             model.generation_config = GenerationConfig.from_dict(read_json(source.file("generation_config.json")))
         return (model, report) if wants_report else model
-
-    def push_to_hub(
-        self,
-        repo_id: str,
-        *,
-        private: bool | None = None,
-        token: bool | str | None = None,
-        revision: str | None = None,
-        commit_message: str = "Upload model",
-        commit_description: str | None = None,
-        create_pr: bool = False,
-        card: str | os.PathLike[str] | None = None,
-        **save_options: Any,
-    ) -> Any:
-        """Upload the model, its processor and its memory, which holds the training captions as text.
-
-        `card` is a folder with a README.md. Its training curves and predictions go along.
-        """
-        if card is not None and not Path(card, CARD_FILE).is_file():
-            raise SettingError(f"{card} isn't the folder of a model card: it has no {CARD_FILE}.")
-        api = HfApi(token=token)
-        repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
-        if revision is not None and not revision.startswith("refs/pr"):
-            api.create_branch(repo_id, branch=revision, exist_ok=True)
-        with tempfile.TemporaryDirectory() as folder:
-            self.save_pretrained(folder, **save_options)
-            if card is not None:
-                _copy_card(Path(card), Path(folder), repo_id)
-            return api.upload_folder(
-                repo_id=repo_id,
-                folder_path=folder,
-                revision=revision,
-                commit_message=commit_message,
-                commit_description=commit_description,
-                create_pr=create_pr,
-                delete_patterns=["*memory/segment-*"],
-            )
-
-
-def _copy_card(source: Path, target: Path, repo_id: str) -> None:
-    """The card's example then loads the model from the Hub."""
-    text = (source / CARD_FILE).read_text(encoding="utf-8")
-    write_text(target / CARD_FILE, re.sub(r'(?<=captioner = neighbourcap\.pipeline\(")[^"]*', repo_id, text))
-    for file in (*source.glob(CURVES_FILE), *source.glob("predictions*.json")):
-        shutil.copyfile(file, target / file.name)

@@ -18,14 +18,14 @@ from transformers import AutoConfig
 from transformers.utils import logging as transformers_logging
 from transformers.utils.hub import cached_file
 
+from ..acceleration.int8 import quantise
+from ..acceleration.quick_layers import quicken
 from ..errors import ImageError, MissingExtraError, NeighbourcapError, SettingError
 from ..storage import atomic_files, digest_file, digest_json, read_json, write_json
 from .downloads import weights_source
 from .families import BackboneOutput, family_of
 from .feature_spec import FeatureSpec
-from .int8 import quantise
 from .preprocessing import build_image_processor, photo_pixels, published_preprocessing
-from .quick_layers import quicken
 
 _LOADING = threading.Lock()
 _CPU_BATCH = {"float32": 4, "int8": 2}  # the activations of more photos fall out of the processor's cache

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from ...products import linear
+from ...acceleration.products import linear
 
 _Records = list[tuple[Tensor, Tensor]]
 _LOOP: ContextVar[dict[Tensor, tuple[Tensor, Tensor, _Records]] | None] = ContextVar("loop", default=None)

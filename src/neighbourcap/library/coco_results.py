@@ -6,8 +6,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from ...errors import DataError
-from ...storage import write_text
+from ..errors import DataError
+from ..storage import write_text
 
 _COCO_STEM = re.compile(r"(?:COCO_[a-z-]+[0-9]{4}_)?([0-9]{12})", re.IGNORECASE)
 

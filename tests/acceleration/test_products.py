@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from neighbourcap import products
-from neighbourcap.products import linear
+from neighbourcap.acceleration import products
+from neighbourcap.acceleration.products import linear
 
 pytestmark = pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="only builds with MKL have a choice")
 

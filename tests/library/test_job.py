@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from neighbourcap.errors import DataError, ImageError, SettingError, StorageError
-from neighbourcap.inference.captioning.job import Counts, caption_files
+from neighbourcap.library.job import Counts, caption_files
 
 
 def test_each_photo_is_captioned_once_in_batches(captioner, photos):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote_to_bytes
 
-from ...errors import SettingError, StorageError
-from ...storage import read_json, write_json
+from ..errors import SettingError, StorageError
+from ..storage import read_json, write_json
 
 _VERSION = 1
 _FIELDS = {"fingerprints": dict, "working_folder": str, "working_folder_from_here": str}

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from tqdm import tqdm
 
-from ...errors import DataError, ImageError, SettingError
+from ..errors import DataError, ImageError, SettingError
 from .coco_results import coco_id
 from .drive_watch import DriveWatch
 from .inputs import Input, count_photos, find_inputs, place_of

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import filelock
 
-from ...errors import SettingError, StorageError
+from ..errors import SettingError, StorageError
 from .coco_results import coco_id
 from .formats import COLUMNS, Row, format_for
 from .inputs import Input, place_of

@@ -1,8 +1,8 @@
 import torch
 from transformers import AutoModel
 
+from neighbourcap.acceleration.quick_layers import QuickGELU, QuickLinear
 from neighbourcap.vision.extractor import RegionExtractor
-from neighbourcap.vision.quick_layers import QuickGELU, QuickLinear
 
 
 def test_the_quick_gelu_is_torchs():

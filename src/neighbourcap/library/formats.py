@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ...errors import SettingError
+from ..errors import SettingError
 from .coco_results import coco_id
 
 Row = Mapping[str, Any]

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...errors import StorageError
+from ..errors import StorageError
 
 MAX_SYSTEM_ERRORS_IN_A_ROW = 100
 

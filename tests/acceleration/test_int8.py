@@ -3,8 +3,8 @@ import torch
 from torch import nn
 
 import neighbourcap
+from neighbourcap.acceleration.int8 import Avx2Int8Linear, Int8Linear, quantise
 from neighbourcap.data.extraction import cache_features
-from neighbourcap.vision.int8 import Avx2Int8Linear, Int8Linear, quantise
 
 pytestmark = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="int8 needs AVX2")
 LAYERS = pytest.mark.parametrize("layer", [Int8Linear, Avx2Int8Linear])

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from neighbourcap.errors import SettingError, StorageError
-from neighbourcap.inference.captioning.job import Counts, caption_files
+from neighbourcap.library.job import Counts, caption_files
 
 every_format = pytest.mark.parametrize("output", [Path("out.jsonl"), Path("out.csv"), Path("out.json")], ids=str)
 

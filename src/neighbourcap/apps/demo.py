@@ -10,11 +10,11 @@ import datasets
 
 from ..data.memory_edits import add_to_memory
 from ..errors import NeighbourcapError, SettingError, import_extra
+from ..inference.pipeline import CaptionPipeline, pipeline
 from ..memory.folder import MANIFEST
 from ..memory.memory import NeighbourMemory
 from ..storage import digest_file
 from .explanation import render, section_of
-from .pipeline import CaptionPipeline, pipeline
 
 
 def build_demo(model: Any = None, teach_dir: str | os.PathLike[str] | None = "my-memory") -> Any:

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ...errors import DataError, SettingError
+from ..errors import DataError, SettingError
 from .formats import COLUMNS, EVIDENCE_COLUMNS, Row
 from .inputs import Input, check_paths
 from .output import open_output

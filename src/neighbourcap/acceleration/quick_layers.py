@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 from transformers.activations import GELUTanh
 
-from ..products import linear
+from .products import linear
 
 _GELU_LINEAR, _GELU_CUBIC = 1.5957691216057308, 0.07135481627260025  # 2 sqrt(2 / pi), and 0.044715 times that
 

@@ -15,12 +15,12 @@ from PIL import Image
 
 from ..data.photo_paths import photo_of
 from ..errors import ImageError, SettingError
+from ..inference.evidence import UNFAMILIAR_BELOW
+from ..inference.pipeline import CaptionPipeline, pipeline
 from ..memory.editing import entries_named
 from ..storage import write_text
 from ..vision.feature_spec import FeatureSpec
 from ..vision.images import read_image
-from .evidence import UNFAMILIAR_BELOW
-from .pipeline import CaptionPipeline, pipeline
 
 _PHOTO_SIDE, _THUMBNAIL_SIDE = 480, 160
 _DARKEST = 0.85

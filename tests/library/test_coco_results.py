@@ -3,7 +3,7 @@ import json
 import pytest
 
 from neighbourcap.errors import DataError
-from neighbourcap.inference.captioning.coco_results import image_id_of, write_coco_results
+from neighbourcap.library.coco_results import image_id_of, write_coco_results
 
 
 @pytest.mark.parametrize(

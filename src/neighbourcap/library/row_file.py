@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ...errors import StorageError
+from ..errors import StorageError
 from .formats import JsonLines, Row
 
 logger = logging.getLogger(__name__)

@@ -1,0 +1,1 @@
+"""What a person sees in a browser: the demo and the evidence page."""
