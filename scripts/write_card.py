@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import neighbourcap
+from neighbourcap.data.coco_ids import coco_id
 from neighbourcap.data.processes import Processes
 from neighbourcap.inference.evaluation import collators_for, predict
-from neighbourcap.library.coco_results import coco_id, write_coco_results
+from neighbourcap.library.coco_results import write_coco_results
 from neighbourcap.metrics.predictions import captions_by_id, read_predictions
 from neighbourcap.models.captioner import PLAIN_SEARCH
 from neighbourcap.models.stored_files import CARD_FILE

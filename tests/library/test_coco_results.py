@@ -2,8 +2,9 @@ import json
 
 import pytest
 
+from neighbourcap.data.coco_ids import image_id_of
 from neighbourcap.errors import DataError
-from neighbourcap.library.coco_results import image_id_of, write_coco_results
+from neighbourcap.library.coco_results import write_coco_results
 
 
 @pytest.mark.parametrize(

@@ -2,18 +2,17 @@
 
 import argparse
 import logging
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ._model_options import add_model_arguments, load_pipeline
+from ._printing import print_rows
 
 logger = logging.getLogger(__name__)
 
 SOME_SKIPPED = 1
 _MOST_WARNINGS = 10
-_KEEP_ON_ONE_LINE = str.maketrans({"\t": r"\t", "\n": r"\n", "\r": r"\r"})
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
 
     def show(rows: Sequence[Mapping[str, Any]]) -> None:
         nonlocal unfamiliar
-        _print_rows(rows)
+        print_rows((row["path"], row["caption"]) for row in rows)
         for row in rows:
             if row["familiarity"] is not None and row["familiarity"] < UNFAMILIAR_BELOW:
                 unfamiliar += 1
@@ -64,13 +63,3 @@ def run(args: argparse.Namespace) -> int:
         earlier = f", {counts.already_done} already in {args.output}" if counts.already_done else ""
         logger.info("%d captioned%s, %d skipped.", counts.captioned, earlier, counts.skipped)
     return SOME_SKIPPED if counts.skipped else 0
-
-
-def _print_rows(rows: Sequence[Mapping[str, Any]]) -> None:
-    from tqdm import tqdm
-
-    cells = ((row["path"], row["caption"]) for row in rows)
-    text = "\n".join("\t".join(cell.translate(_KEEP_ON_ONE_LINE) for cell in row) for row in cells)
-    encoding = sys.stdout.encoding or "utf-8"
-    tqdm.write(text.encode(encoding, "backslashreplace").decode(encoding), file=sys.stdout)
-    sys.stdout.flush()

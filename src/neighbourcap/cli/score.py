@@ -34,7 +34,7 @@ def _unambiguous(entries: list[Entry], name_of: Callable[[Entry], str]) -> dict[
 def _bare_id(image_id: str) -> str:
     """What is left of a file name in COCO results, or in a CSV cell that was escaped with an apostrophe."""
     from ..data.annotations.values import is_image_name
-    from ..library.coco_results import coco_id
+    from ..data.coco_ids import coco_id
 
     stem = image_id.rpartition(".")[0] if is_image_name(image_id) else image_id
     return str(coco_id(stem.lstrip("'")))

@@ -1,28 +1,13 @@
-"""The results format of the COCO test server, and its integer ids."""
+"""The results format of the COCO test server."""
 
 import json
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from ..data.coco_ids import coco_id
 from ..errors import DataError
 from ..storage import write_text
-
-_COCO_STEM = re.compile(r"(?:COCO_[a-z-]+[0-9]{4}_)?([0-9]{12})", re.IGNORECASE)
-
-
-def image_id_of(stem: str) -> str:
-    """The id for a file name without its suffix: the number in a COCO name, and any other name as it is."""
-    coco_name = _COCO_STEM.fullmatch(stem)
-    return str(int(coco_name[1])) if coco_name else stem
-
-
-def coco_id(image_id: str) -> int | str:
-    """An integer for plain digits and for a COCO file name, with or without `.jpg`."""
-    if coco_name := _COCO_STEM.fullmatch(image_id.removesuffix(".jpg")):
-        return int(coco_name[1])
-    return int(image_id) if image_id.isascii() and image_id.isdigit() else image_id
 
 
 def write_coco_results(path: str | os.PathLike[str], predictions: Mapping[str, str]) -> None:

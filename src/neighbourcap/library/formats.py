@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..data.coco_ids import coco_id
 from ..errors import SettingError
-from .coco_results import coco_id
 
 Row = Mapping[str, Any]
 COLUMNS = ("path", "image_id", "caption")

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..data.coco_ids import image_id_of
 from ..errors import DataError, SettingError
 from ..vision.folders import walk_files
 from ..vision.images import IMAGE_SUFFIXES, read_image
 from ..vision.region_files import is_region_file, read_regions, region_entries
-from .coco_results import image_id_of
 
 logger = logging.getLogger(__name__)
 

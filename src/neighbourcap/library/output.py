@@ -6,8 +6,8 @@ from pathlib import Path
 
 import filelock
 
+from ..data.coco_ids import coco_id
 from ..errors import SettingError, StorageError
-from .coco_results import coco_id
 from .formats import COLUMNS, Row, format_for
 from .inputs import Input, place_of
 from .record import JobRecord, record_path

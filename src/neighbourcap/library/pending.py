@@ -8,8 +8,8 @@ from typing import Any, Protocol
 
 from tqdm import tqdm
 
+from ..data.coco_ids import coco_id
 from ..errors import DataError, ImageError, SettingError
-from .coco_results import coco_id
 from .drive_watch import DriveWatch
 from .inputs import Input, count_photos, find_inputs, place_of
 from .output import Output

@@ -1,26 +1,19 @@
 """Joining precomputed regions to the annotations."""
 
-import re
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
 from ...vision.region_files import index_region_files
+from ..coco_ids import coco_id
 from .records import Entry
 from .values import fold
-
-
-def _number(entry: Entry) -> str:
-    """The id inside a name such as COCO_val2014_000000391895.jpg."""
-    match = re.fullmatch(r"(?:COCO_[a-z]+\d{4}_)?0*(\d+)", entry.stem)
-    return match[1] if match else ""
-
 
 _KEYS: list[Callable[[Entry], str]] = [
     lambda entry: entry.image_id,
     lambda entry: entry.file_name,
     lambda entry: entry.stem,
-    _number,
+    lambda entry: str(coco_id(entry.stem)),
 ]
 
 
