@@ -1,10 +1,12 @@
 import hashlib
+import itertools
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 import torch
-from huggingface_hub import constants
+from huggingface_hub import constants, hf_hub_download
 from safetensors.torch import load_file, save
 
 from neighbourcap import NeighbourcapError
@@ -22,16 +24,19 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         server, data = self.server, self.server.file
-        if is_part := server.has_ranges and "Range" in self.headers:
+        status, headers = 200, {"ETag": "abc", "X-Repo-Commit": REVISION}
+        if "Range" in self.headers and (status := server.range_status) == 206:
             first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
-            data = data[first : last + 1]
-        self.send_response(206 if is_part else 200)
-        for name, value in {"Content-Length": len(data), "ETag": "abc", "X-Repo-Commit": REVISION}.items():
+            data = data[first : last + 1][: server.longest_answer]
+            headers["Content-Range"] = f"bytes {first}-{first + len(data) - 1}/{len(server.file)}"
+        self.send_response(status)
+        for name, value in (headers | {"Content-Length": len(data)}).items():
             self.send_header(name, value)
         self.end_headers()
-        if self.command == "GET" and is_part:
-            server.sent += len(data[: server.cut_at])
-            self.wfile.write(data[: server.cut_at])
+        if self.command == "GET" and (status == 206 or "Range" not in self.headers):
+            data = data[: next(server.cuts, None)]
+            server.sent += len(data)
+            self.wfile.write(data)
 
     do_HEAD = do_GET
 
@@ -42,10 +47,11 @@ def server(monkeypatch):
     checksum = hashlib.sha256(FILE[:header_end] + FILE[start:]).hexdigest()
     monkeypatch.setitem(downloads.TOWERS, (NAME, REVISION), downloads.Tower(header_end, start, len(FILE), checksum))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(downloads.time, "sleep", lambda _: None)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         monkeypatch.setattr(downloads, "hf_hub_url", lambda *_, **__: f"http://127.0.0.1:{server.server_port}/file")
-        server.file, server.has_ranges, server.cut_at, server.sent = FILE, True, None, 0
+        server.file, server.range_status, server.cuts, server.longest_answer, server.sent = FILE, 206, iter([]), None, 0
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
@@ -66,8 +72,16 @@ def test_only_the_tower_is_fetched_and_only_once(fetch, server, caplog):
     assert caplog.text.count(f"the vision tower of {NAME}") == 1
 
 
-def test_a_broken_download_is_continued(fetch, server):
-    server.cut_at = 150_000
+@pytest.mark.parametrize("break_", ["dropped", "dropped at once", "short answers"])
+def test_a_dropped_connection_is_continued_in_the_same_call(fetch, server, break_):
+    server.cuts = {"dropped": itertools.repeat(20_000), "dropped at once": iter([0, 0, 9, 0])}.get(break_, iter([]))
+    server.longest_answer = 20_000 if break_ == "short answers" else None
+    torch.testing.assert_close(load_file(f"{fetch()}/model.safetensors"), VISION)
+    assert server.sent < TOWER_BYTES + 1000
+
+
+def test_a_connection_that_stays_down_is_given_up_and_continued_later(fetch, server):
+    server.cuts = iter([None, 150_000, *[0] * 5])
     with pytest.raises(NeighbourcapError, match="broke off"):
         fetch()
     torch.testing.assert_close(load_file(f"{fetch()}/model.safetensors"), VISION)
@@ -82,8 +96,12 @@ def test_wrong_bytes_are_refused_and_not_kept(fetch, server):
     torch.testing.assert_close(load_file(f"{fetch()}/model.safetensors"), VISION)
 
 
-@pytest.mark.parametrize(("has_ranges", "revision"), [(False, REVISION), (True, "b" * 40)])
-def test_otherwise_the_whole_file_is_announced(fetch, server, caplog, has_ranges, revision):
-    server.has_ranges = has_ranges
+@pytest.mark.parametrize(("range_status", "revision"), [(200, REVISION), (416, REVISION), (206, "b" * 40)])
+def test_otherwise_the_hub_client_gets_the_whole_file(fetch, server, caplog, tmp_path, range_status, revision):
+    server.range_status = range_status
     assert fetch(revision=revision) == NAME
     assert f"all of {NAME} from the Hugging Face Hub, once: 3 MB" in caplog.text
+    assert not list(tmp_path.rglob("*.incomplete"))
+    endpoint = f"http://127.0.0.1:{server.server_port}"
+    whole = hf_hub_download(NAME, "model.safetensors", endpoint=endpoint, cache_dir=tmp_path, token=False)
+    assert Path(whole).read_bytes() == FILE

@@ -4,6 +4,8 @@ import hashlib
 import json
 import logging
 import shutil
+import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +21,8 @@ from ..storage import atomic_path, remove_partials
 logger = logging.getLogger(__name__)
 _WEIGHTS = "model.safetensors"
 _LENGTH_BYTES = 8  # a safetensors file begins with the length of its header
-_PARTIAL_CONTENT = 206
+_RANGES_REFUSED = (416, 501)
+_MOST_IDLE_TRIES = 5
 
 
 class Tower(NamedTuple):
@@ -81,6 +84,9 @@ def _fetch_tower(url: str, headers: dict[str, str], tower: Tower, folder: Path) 
             _download(url, headers, [range(tower.header_end), range(tower.start, tower.end)], download)
         except httpx.HTTPError as error:
             raise StorageError(f"The backbone's download broke off: {error}. Try again to continue it.") from error
+        except _NoRangesError:
+            download.unlink()
+            raise
         with download.open("rb") as stream:
             is_whole = hashlib.file_digest(stream, "sha256").hexdigest() == tower.sha256
         if is_whole:
@@ -97,14 +103,33 @@ def _download(url: str, headers: dict[str, str], parts: list[range], file: Path)
         there = stream.tell()
         for part in parts:
             lacking, there = part[there:], max(0, there - len(part))
-            if not lacking:
-                continue
-            asked = headers | {"Range": f"bytes={lacking[0]}-{lacking[-1]}", "Accept-Encoding": "identity"}
-            with http_stream_backoff("GET", url, headers=asked, timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT) as response:
-                if response.raise_for_status().status_code != _PARTIAL_CONTENT:
+            for chunk in _chunks(url, headers, lacking):
+                bar.update(stream.write(chunk))
+
+
+def _chunks(url: str, headers: dict[str, str], lacking: range) -> Iterator[bytes]:
+    """Asks again for the rest after a break. The Hub client's retries would keep a whole file sent for a range."""
+    idle_tries = 0
+    while lacking:
+        idle_tries += 1
+        span, timeout = f"{lacking[0]}-{lacking[-1]}", constants.HF_HUB_DOWNLOAD_TIMEOUT
+        asked = headers | {"Range": f"bytes={span}", "Accept-Encoding": "identity"}
+        try:
+            with http_stream_backoff("GET", url, headers=asked, timeout=timeout, retry_on_exceptions=()) as response:
+                if response.status_code not in _RANGES_REFUSED:
+                    response.raise_for_status()
+                if not response.headers.get("Content-Range", "").startswith(f"bytes {lacking[0]}-"):
                     raise _NoRangesError
                 for chunk in response.iter_bytes():
-                    bar.update(stream.write(chunk))
+                    yield chunk[: len(lacking)]
+                    lacking, idle_tries = lacking[len(chunk) :], 0
+            if lacking:
+                raise httpx.ReadError("the answer ended early")
+        except httpx.TransportError as error:
+            if idle_tries >= _MOST_IDLE_TRIES:
+                raise
+            logger.warning("The download broke off (%s), and is being continued.", error)
+            time.sleep(idle_tries)
 
 
 def _write_safetensors(download: Path, tower: Tower, target: Path) -> None:
