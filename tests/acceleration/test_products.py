@@ -2,20 +2,9 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from neighbourcap.acceleration import products
 from neighbourcap.acceleration.products import linear
 
 pytestmark = pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="only builds with MKL have a choice")
-
-
-@pytest.fixture(autouse=True)
-def processor(monkeypatch):
-    """An AMD one unless a test renames it, so that every machine runs oneDNN's path."""
-    capabilities = {**torch.cpu.get_capabilities(), "cpu_name": "AMD EPYC 7B13"}
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
-    products._onednn_is_faster.cache_clear()
-    yield capabilities
-    products._onednn_is_faster.cache_clear()
 
 
 @pytest.mark.parametrize(("name", "through_onednn"), [("AMD Ryzen 7 7840U", True), ("Intel Xeon 2.00GHz", False)])

@@ -5,6 +5,8 @@ import logging
 import torch
 from torch import Tensor, nn
 
+from .switch import is_enabled, processor_features
+
 logger = logging.getLogger(__name__)
 
 
@@ -51,11 +53,15 @@ def _quantised(rows: Tensor, largest: int) -> tuple[Tensor, Tensor]:
     return (rows / scales).round_().to(torch.int8), scales
 
 
-def _layer_for_this_processor() -> type[Int8Linear] | None:
-    has = torch.cpu.get_capabilities().get
+def int8_layer() -> type[Int8Linear] | None:
+    """The layer that is faster than float32 here, if there is one."""
+    has = processor_features().get
     if not (torch.backends.mkldnn.is_available() and has("avx2")):
         return None
-    return Int8Linear if has("avx512_vnni") else Avx2Int8Linear
+    if has("avx512_vnni"):
+        return Int8Linear if hasattr(torch, "_int_mm") else None
+    has_calls = hasattr(torch.ops.onednn, "qlinear_prepack") and hasattr(torch.ops.onednn, "qlinear_pointwise")
+    return Avx2Int8Linear if has_calls else None
 
 
 def quantise(backbone: nn.Module) -> int:
@@ -64,9 +70,10 @@ def quantise(backbone: nn.Module) -> int:
     layers = {
         (block, name): child for block in blocks for name, child in block.named_children() if type(child) is nn.Linear
     }
-    if (int8_layer := _layer_for_this_processor()) is None:
-        logger.warning("int8 would be slower on this processor, which lacks AVX2, so the backbone stays in float32.")
+    if (layer := int8_layer()) is None:
+        need = "a processor with AVX2 and torch's 8-bit products" if is_enabled() else "NEIGHBOURCAP_ACCELERATION=on"
+        logger.warning("int8 needs %s, so the backbone stays in float32.", need)
     else:
         for (block, name), linear in layers.items():
-            setattr(block, name, int8_layer(linear))
+            setattr(block, name, layer(linear))
     return len(layers)

@@ -6,20 +6,22 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from .switch import is_enabled, processor_features
+
 _FEWEST_ROWS = 6  # below that, oneDNN's copy of the weight costs more than it gains
 
 
 @cache
 def _onednn_is_faster() -> bool:
     """Builds without MKL, as for ARM, have made their own choice. On Intel's processors MKL wins."""
-    has_choice = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
-    return has_choice and "intel" not in str(torch.cpu.get_capabilities().get("cpu_name")).lower()
+    has_choice = torch.backends.mkl.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    return has_choice and "intel" not in processor_features().get("cpu_name", "intel").lower()
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Equal to `F.linear`. oneDNN's call has no gradient, so it serves only where none is wanted."""
     suits = inputs.is_cpu and inputs.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    is_wanted = _onednn_is_faster() and torch.backends.mkldnn.enabled and not torch.is_grad_enabled()
+    is_wanted = is_enabled() and _onednn_is_faster() and torch.backends.mkldnn.enabled and not torch.is_grad_enabled()
     if suits and is_wanted and inputs.shape[:-1].numel() >= _FEWEST_ROWS:
         return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
     return F.linear(inputs, weight, bias)

@@ -4,6 +4,7 @@ from torch import Tensor, nn
 from transformers.activations import GELUTanh
 
 from .products import linear
+from .switch import is_enabled
 
 _GELU_LINEAR, _GELU_CUBIC = 1.5957691216057308, 0.07135481627260025  # 2 sqrt(2 / pi), and 0.044715 times that
 
@@ -24,5 +25,7 @@ class QuickGELU(GELUTanh):
 
 def quicken(backbone: nn.Module) -> None:
     """Only the classes change, so the weights keep their names and are saved as before."""
+    if not is_enabled():
+        return
     for module in backbone.modules():
         module.__class__ = {nn.Linear: QuickLinear, GELUTanh: QuickGELU}.get(type(module), type(module))

@@ -20,8 +20,6 @@ class BackboneOutput(NamedTuple):
 class BackboneFamily:
     """Reads any transformers model that gives patch tokens or a feature map. Subclass it for others."""
 
-    finds_objects = False
-
     def load(self, name: str, config: Any, **options: Any) -> nn.Module:
         tower = getattr(config, "vision_config", None) or config
         if getattr(tower, "mask_ratio", 0):  # a masked autoencoder would hide random patches
@@ -63,8 +61,6 @@ def _patch_grid(tokens: int, pixel_values: Tensor, patch_size: object) -> tuple[
 
 class DetectorFamily(BackboneFamily):
     """DETR and its relatives: a region is the decoder's output for one object query."""
-
-    finds_objects = True
 
     def load(self, name: str, config: Any, **options: Any) -> nn.Module:
         return AutoModelForObjectDetection.from_pretrained(name, config=config, **options)

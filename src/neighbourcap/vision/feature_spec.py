@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
+from ..acceleration.int8 import int8_layer
 from ..errors import SettingError, unknown_choice
 from ..storage import digest_json
 
@@ -46,9 +47,9 @@ class FeatureSpec:
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest_json(
-            [self.backbone_id, self.grid, self.pooled] + [self.precision] * (self.precision != "float32")
-        )
+        """Of the features as they are computed here: where int8 can't run they are float32's, and share its cache."""
+        is_int8 = self.precision == "int8" and int8_layer() is not None
+        return digest_json([self.backbone_id, self.grid, self.pooled] + ["int8"] * is_int8)
 
     def describe(self) -> str:
         if self.backbone is None:
