@@ -49,9 +49,9 @@ class World:
 
 
 def true_nearest(memory: NeighbourMemory, queries: np.ndarray) -> np.ndarray:
-    centre = (sum(s.keys.sum(0, dtype=np.float64) for s in memory.segments) / len(memory)).astype(np.float32)
+    centre = (sum(s.keys[:].sum(0, dtype=np.float64) for s in memory.segments) / len(memory)).astype(np.float32)
     asked = to_vectors(queries, centre, "cosine")
-    similarities = [asked @ to_vectors(segment.keys, centre, "cosine").T for segment in memory.segments]
+    similarities = [asked @ to_vectors(segment.keys[:], centre, "cosine").T for segment in memory.segments]
     return torch.from_numpy(np.concatenate(similarities, axis=1)).topk(10).indices.numpy()
 
 

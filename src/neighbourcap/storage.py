@@ -1,5 +1,6 @@
 """Atomic writes, content digests and format versions."""
 
+import filecmp
 import hashlib
 import json
 import os
@@ -11,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 import xxhash
+from filelock import FileLock
 from safetensors import SafetensorError
 
-from .errors import StorageError
+from .errors import NeighbourcapError, StorageError
 
 # The newest version of each stored format. A reader opens that one and every earlier one.
 FORMAT_VERSIONS = {"model": 1, "memory": 1, "feature cache": 1, "checkpoint": 1}
@@ -30,13 +32,17 @@ def check_format(kind: str, version: object, where: object) -> None:
         )
 
 
-def digest_bytes(content: bytes) -> str:
+def digest_bytes(content: bytes | bytearray) -> str:
     return xxhash.xxh3_128_hexdigest(content)
+
+
+def digest_stream(stream: Any) -> str:
+    return hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()
 
 
 def digest_file(path: Path) -> str:
     with path.open("rb") as stream:
-        return hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()
+        return digest_stream(stream)
 
 
 def digest_json(value: Any) -> str:
@@ -48,15 +54,41 @@ def unique_name() -> str:
 
 
 @contextmanager
-def _partial(target: Path, path: Path) -> Iterator[Path]:
-    """Yield `path` to write to; remove whatever is left of it, and name `target` if the writing fails."""
+def naming_damage(what: str) -> Iterator[None]:
+    """The libraries report a damaged file in many ways, some as a bare Exception and without its name."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield path
+        yield
+    except (NeighbourcapError, TypeError):  # the latter is a wrong argument
+        raise
+    except Exception as error:
+        raise StorageError(f"{what} is damaged or cut off: {error}") from error
+
+
+@contextmanager
+def writing(target: Path) -> Iterator[None]:
+    """A failure names `target`, and not the lock or temporary file that met it."""
+    try:
+        yield
     except StorageError:
         raise
     except (OSError, SafetensorError) as error:
         raise StorageError(f"Couldn't write {target}: {getattr(error, 'strerror', None) or error}.") from error
+
+
+def hold_lock(folder: Path, name: str) -> Any:
+    """Wait for the lock `name` in `folder`, which is made if need be. The result's `with` block releases it."""
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        return FileLock(folder / name).acquire()
+
+
+@contextmanager
+def _partial(target: Path, path: Path) -> Iterator[Path]:
+    """Yield `path` to write to, and remove whatever is left of it."""
+    try:
+        with writing(target):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield path
     finally:
         if path.is_dir():
             shutil.rmtree(path, ignore_errors=True)
@@ -82,13 +114,19 @@ def _flush(path: Path) -> None:
                 os.fsync(stream.fileno())
 
 
+def _replace(target: Path, path: Path) -> None:
+    """A file that has these bytes already stays, since Windows can't replace one that a reader has mapped."""
+    if not (target.is_file() and filecmp.cmp(path, target, shallow=False)):
+        path.replace(target)
+
+
 @contextmanager
 def atomic_path(target: Path) -> Iterator[Path]:
     """Yield a temporary path for a file or a new folder, which becomes `target` only when it is whole."""
     with _partial(target, target.with_name(f"{PARTIAL_PREFIX}{unique_name()}-{target.name}")) as path:
         yield path
         _flush(path)
-        path.replace(target)
+        _replace(target, path)
 
 
 @contextmanager
@@ -99,7 +137,7 @@ def atomic_files(folder: Path) -> Iterator[Path]:
         yield staging
         _flush(staging)
         for file in sorted(staging.iterdir()):
-            file.replace(folder / file.name)
+            _replace(folder / file.name, file)
 
 
 def remove_partials(folder: Path) -> None:

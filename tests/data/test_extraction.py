@@ -4,8 +4,10 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
+from damage import flip_bit, put_nan
 
 import neighbourcap
 from neighbourcap import NeighbourcapError
@@ -58,14 +60,36 @@ def test_two_runs_at_once_split_the_work(extractor, toy_data, tmp_path):
     assert len(extractor.seen) == len(first) == len(second) == 40
 
 
-def test_a_cut_off_shard_is_extracted_again(extractor, toy_data, tmp_path):
+def cut_off(shard):
+    shard.write_bytes(shard.read_bytes()[:200])
+
+
+def nan_without_checksums(shard):
+    put_nan(shard)
+    shard.with_name("index.sqlite3").unlink()
+
+
+@pytest.mark.parametrize(("damage", "lost"), [(cut_off, 8), (flip_bit, 1), (nan_without_checksums, 1)])
+def test_what_a_damaged_shard_lost_is_extracted_again(extractor, toy_data, tmp_path, caplog, damage, lost):
     before = cache_features(toy_data["train"], extractor, tmp_path)
-    expected = [before.regions(row).tolist() for row in range(40)]
-    shard = next(tmp_path.glob("*/shard-*.npy"))
-    shard.write_bytes(shard.read_bytes()[:300])
-    after = cache_features(toy_data["train"], extractor, tmp_path)
-    assert [after.regions(row).tolist() for row in range(40)] == expected
-    assert len(extractor.seen) == 48
+    expected = np.stack([before.regions(row) for row in range(40)])
+    damage(shard := next(tmp_path.glob("*/shard-*.npy")))
+    for _ in range(2):
+        after = cache_features(toy_data["train"], extractor, tmp_path)
+        np.testing.assert_allclose([after.regions(row) for row in range(40)], expected, atol=2e-3)
+        assert len(extractor.seen) == 40 + lost
+    assert caplog.text.count(shard.name) == 1
+    with pytest.raises(NeighbourcapError, match=shard.name):
+        [before.regions(row) for row in range(40)]
+
+
+def test_a_damaged_index_is_named_and_is_made_again(extractor, toy_data, tmp_path):
+    index = cache_features(toy_data["train"], extractor, tmp_path).cache.folder / "index.sqlite3"
+    index.write_bytes(b"x" * index.stat().st_size)
+    with pytest.raises(NeighbourcapError, match=r"index.sqlite3.*delete it"):
+        cache_features(toy_data["train"], extractor, tmp_path)
+    index.unlink()
+    assert len(cache_features(toy_data["train"], extractor, tmp_path)) == len(extractor.seen) == 40
 
 
 def test_a_broken_photo_is_named_and_skipped_or_refused(extractor, toy_dir, tmp_path, caplog):

@@ -1,9 +1,14 @@
+import errno
 import json
+import os
 import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
 
+import datasets
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -13,11 +18,7 @@ import neighbourcap
 from neighbourcap import NeighbourcapError, NeighbourMemory, add_to_memory, build_memory, remove_from_memory
 from neighbourcap.cli.main import main
 from neighbourcap.memory.folder import memory_files
-
-
-@pytest.fixture
-def model(model_dir, tmp_path):
-    return shutil.copytree(model_dir, tmp_path / "model")
+from neighbourcap.vision.extractor import RegionExtractor
 
 
 @pytest.fixture
@@ -66,22 +67,164 @@ def test_adding_rewrites_nothing_large_and_repeating_it_changes_nothing(model, n
     assert command(capsys, "info", model, "--ids")["ids"][-1] == "new9.png"
 
 
-def test_a_known_id_gains_captions_or_needs_replace(model, new_photos, tmp_path, capsys):
-    photo = new_photos / "new0.png"
-    command(capsys, "add", model, photo, "--caption", "First.")
-    command(capsys, "add", model, photo, "--caption", "Second.")
-    assert captions_of(model / "memory")["new0.png"] == ["First.", "Second."]
-    namesake = shutil.copy(new_photos / "new1.png", tmp_path / "new0.png")
-    with pytest.raises(NeighbourcapError, match=r"another photo.*new0.png.*--replace"):
-        add_to_memory(model, {namesake: "Third.", new_photos / "new2.png": "Fourth."})
-    assert len(captions_of(model / "memory")) == 41
-    assert command(capsys, "add", model, namesake, "--caption", "Third.", "--replace")["entries"] == 41
-    assert captions_of(model / "memory")["new0.png"] == ["Third."]
+def test_a_known_photo_gains_captions_with_the_latest_last(model, new_photos, capsys):
+    for caption, expected in (("A.", ["A."]), ("B.", ["A.", "B."]), ("A.", ["B.", "A."])):
+        command(capsys, "add", model, new_photos / "new0.png", "--caption", caption)
+        assert captions_of(model / "memory")["new0.png"] == expected
+    assert command(capsys, "add", model, new_photos / "new0.png", "--caption", "C.", "--replace")["entries"] == 41
+    assert captions_of(model / "memory")["new0.png"] == ["C."]
+
+
+@pytest.fixture
+def namesakes(new_photos, tmp_path):
+    """Three different photos called 02.jpg, the last two in folders of the same name."""
+    files = [tmp_path / "trips" / folder / "02.jpg" for folder in ("a", "b", "old/b")]
+    for index, file in enumerate(files):
+        file.parent.mkdir(parents=True)
+        shutil.copy(new_photos / f"new{index}.png", file)
+        file.with_suffix(".txt").write_text(f"Trip {index}.")
+    return files
+
+
+def taught(model):
+    return {name: texts for name, texts in captions_of(model / "memory").items() if not name.startswith("photo")}
+
+
+def test_namesakes_enter_one_by_one_and_are_found_again(model, namesakes, capsys, caplog):
+    for caption in ("First", "Second"):
+        for index, file in enumerate(namesakes):
+            command(capsys, "add", model, file, "--caption", f"{caption} {index}.")
+    first, second, third = taught(model)
+    assert (first, second, third[:7]) == ("02.jpg", "b/02.jpg", "02.jpg#")
+    assert list(taught(model).values()) == [[f"First {index}.", f"Second {index}."] for index in range(3)]
+    assert "'b/02.jpg'" in caplog.text
+
+
+@pytest.mark.parametrize("replace", [False, True])
+def test_namesakes_enter_together_and_are_found_again(model, namesakes, replace):
+    add_to_memory(model, {namesakes[0]: "A.", namesakes[1]: "B."}, replace=replace)
+    assert taught(model) == {"a/02.jpg": ["A."], "b/02.jpg": ["B."]}
+    add_to_memory(model, {namesakes[1]: "C."})
+    add_to_memory(model, namesakes[0].parents[1])
+    assert taught(model) == {
+        "a/02.jpg": ["A.", "Trip 0."],
+        "b/02.jpg": ["B.", "C.", "Trip 1."],
+        "old/b/02.jpg": ["Trip 2."],
+    }
+
+
+def test_replace_takes_the_entry_of_the_photo_or_else_of_its_name(model, namesakes, new_photos):
+    for file in namesakes[:2]:
+        add_to_memory(model, {file: "Old."})
+    add_to_memory(model, {namesakes[1]: "Same photo."}, replace=True)
+    assert taught(model) == {"02.jpg": ["Old."], "b/02.jpg": ["Same photo."]}
+    for index, file in enumerate(namesakes[:2]):
+        shutil.copy(new_photos / f"new{index + 5}.png", file)
+        add_to_memory(model, {file: f"Retouched {index}."}, replace=True)
+    assert taught(model) == {"02.jpg": ["Retouched 0."], "b/02.jpg": ["Retouched 1."]}
+
+
+def test_captions_beyond_the_limits_are_refused_before_the_backbone_loads(
+    model, new_photos, tmp_path, monkeypatch, capsys
+):
+    photo, many = new_photos / "new0.png", [f"Number {number}." for number in range(1001)]
+    add_to_memory(model, {photo: [*many[:999], "x" * 10_000]})
+    monkeypatch.setattr(RegionExtractor, "backbone", property(lambda _: pytest.fail("The backbone was loaded.")))
+    empty_cache = tmp_path / "cache"
+    assert main(["memory", "add", str(model), str(photo), "--caption", "x" * 10_001]) == 2
+    assert "new0.png has 10,001 characters. The limit is 10,000" in capsys.readouterr().err
+    with pytest.raises(NeighbourcapError, match=r"new0.png would have 1,001 captions"):
+        add_to_memory(model, {photo: "One more."}, cache_dir=empty_cache)
+    table = datasets.Dataset.from_dict({"image_id": ["new0.png"], "image": [str(photo)], "captions": [many]})
+    with pytest.raises(NeighbourcapError, match=r"new0.png would have 1,001 captions"):
+        build_memory(table, tmp_path / "built", model, cache_dir=empty_cache)
+    assert add_to_memory(model, {photo: many[0]})[40].captions[-1] == many[0]
+
+
+@contextmanager
+def audited(hook):
+    hooks = [hook]  # an audit hook can't be removed
+    sys.addaudithook(lambda event, arguments: hooks and hooks[0](event, arguments))
+    try:
+        yield
+    finally:
+        hooks.clear()
+
+
+def test_a_late_addition_opens_no_more_files_than_an_early_one(model, tmp_path):
+    rng, opened = np.random.default_rng(0), []
+    for index in range(18):
+        toy_world.draw_photo("red", "snow", rng).save(photo := tmp_path / f"{index}.png")
+        opened.append([])
+        with audited(lambda event, arguments: event == "open" and opened[-1].append(str(arguments[0]))):
+            add_to_memory(model, {photo: "A ball."}, cache_dir=tmp_path / "cache")
+    of_the_cache = [sum(str(tmp_path / "cache") in name for name in names) for names in opened]
+    assert len(set(of_the_cache[1:])) == 1
+    assert sum(str(model) in name for name in opened[17]) <= 2 * sum(str(model) in name for name in opened[1])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_no_mapped_file_is_linked_renamed_or_deleted_as_windows_would_refuse(model, new_photos, tmp_path, monkeypatch):
+    monkeypatch.setenv("NEIGHBOURCAP_SEARCH", "faiss")
+    monkeypatch.setattr("neighbourcap.memory.approximate.APPROXIMATE_FROM", 41)
+    cache, refused, checked = tmp_path / "cache", [], []
+
+    def as_windows(event, arguments):
+        if event in ("os.link", "os.rename", "os.remove"):
+            mapped = [
+                line.split() for line in Path("/proc/self/maps").read_text().splitlines() if str(tmp_path) in line
+            ]
+            paths = [Path(path) for path in arguments[:2] if not isinstance(path, int)]
+            files = [file for path in paths for file in (path, *path.rglob("*")) if file.is_file()]
+            checked.extend(files)
+            refused.extend(file for file in files if any(int(line[4]) == file.stat().st_ino for line in mapped))
+
+    with audited(as_windows):
+        for index, replace in ((0, False), (1, False), (0, True)):
+            add_to_memory(model, {new_photos / f"new{index}.png": f"{replace}."}, replace=replace, cache_dir=cache)
+        remove_from_memory(model, "photo03.png")
+        remove_from_memory(model, "photo04.png", output_dir=tmp_path / "copy")
+        reader = NeighbourMemory.load(tmp_path / "copy")
+        for _ in range(2):
+            reader.save(tmp_path / "saved")
+            reader = NeighbourMemory.load(tmp_path / "saved")
+        NeighbourMemory.load(tmp_path / "copy").save(tmp_path / "saved")
+        assert main(["cache", "prune", "--all", "--cache_dir", str(cache)]) == 0
+    assert any(file.name.startswith("segment-") for file in checked)
+    assert refused == []
+
+
+@pytest.mark.parametrize("flag", ["--output_dir", "--cache_dir"])
+@pytest.mark.parametrize("below", ["", "new"])
+def test_a_folder_that_cant_be_written_is_named(model, new_photos, tmp_path, capsys, flag, below):
+    (drive := tmp_path / "drive").mkdir()
+
+    def read_only(event, arguments):  # permissions wouldn't stop root
+        creates = event == "os.mkdir" or (event == "open" and arguments[2] & os.O_CREAT)
+        if creates and str(arguments[0]).startswith(f"{drive}{os.sep}"):
+            raise OSError(errno.EROFS, os.strerror(errno.EROFS), arguments[0])
+
+    with audited(read_only):
+        assert main(["memory", "add", str(model), str(new_photos), flag, str(drive / below)]) == 2
+    assert f"Couldn't write {drive / below}: Read-only file system." in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("below", ["", "memory"])
+def test_a_memory_without_its_manifest_is_called_a_memory(model, capsys, below):
+    (model / "memory/manifest.json").unlink()
+    assert main(["memory", "info", str(model / below)]) == 2
+    assert f"the memory {model / 'memory'}: it has no manifest.json" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
     ("name", "caption", "message"),
-    [("new0.png", " ", "no caption"), ("gone.png", "A ball.", "gone.png"), ("new0.txt", "A ball.", "isn't an image")],
+    [
+        ("new0.png", " ", "no caption"),
+        ("new0.png", [3], "isn't text"),
+        ("new0.png", "\udcff", "valid Unicode"),
+        ("gone.png", "A ball.", "gone.png"),
+        ("new0.txt", "A ball.", "isn't an image"),
+    ],
 )
 def test_a_bad_photo_or_caption_is_named(model, new_photos, name, caption, message):
     with pytest.raises(NeighbourcapError, match=message):

@@ -51,6 +51,27 @@ def test_a_copy_under_another_name_or_format_is_no_neighbour(model, toy_data, tm
         assert "photo00.png" not in names
 
 
+@pytest.mark.parametrize("kind", ["decoded", "files", "paths"])
+def test_a_plain_data_set_needs_only_images_and_keeps_its_columns(model, toy_data, photo_files, kind):
+    photos = list(toy_data["test"]["image"]) if kind == "decoded" else list(map(str, photo_files))
+    plain = datasets.Dataset.from_dict({"note": list("abcdefgh"), "features": list(range(8)), "shot": photos})
+    plain = plain.remove_columns("features") if kind == "paths" else plain.cast_column("shot", datasets.Image())
+    attached = neighbourcap.attach_neighbours(plain, model.memory, 3)
+    expected = neighbourcap.attach_neighbours(toy_data["test"], model.memory, 3)
+    assert attached["neighbour_ids"][:] == expected["neighbour_ids"][:]
+    assert attached.select_columns(plain.column_names).features == plain.features
+    assert attached.select_columns(plain.column_names).to_dict() == plain.to_dict()
+
+
+def test_a_lone_column_with_a_gap_is_read_and_an_unclear_one_is_refused(model, photo_files, caplog):
+    lone = datasets.Dataset.from_dict({"shot": [None, str(photo_files[0])]})
+    assert neighbourcap.attach_neighbours(lone, model.memory)["shot"][:] == [str(photo_files[0])]
+    assert "in row 0" in caplog.text
+    for columns, message in (({"a": ["1.jpg"], "b": ["2.jpg"]}, "a, b all hold images"), ({"a": ["text"]}, "None of")):
+        with pytest.raises(neighbourcap.NeighbourcapError, match=message):
+            neighbourcap.attach_neighbours(datasets.Dataset.from_dict(columns), model.memory)
+
+
 def test_what_is_missing_is_masked_and_not_faked(trainer_for, toy_data):
     trainer = trainer_for(recipe="aia", data={"train": toy_data["train"].select([0, 1])}, max_steps=1, num_neighbours=3)
     trainer.train()

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from damage import drop_checksums, flip_bit
 
 from neighbourcap import NeighbourcapError, NeighbourMemory, remove_from_memory
 from neighbourcap.memory.memory import Identity
@@ -73,3 +74,20 @@ def test_a_cut_off_index_is_named(tmp_path, pattern):
     file.write_bytes(file.read_bytes()[:-10])
     with pytest.raises(NeighbourcapError, match=file.name):
         NeighbourMemory.load(tmp_path)
+
+
+@pytest.mark.parametrize("pattern", ["*.quantiser.*", "*.codes-*", "*.keys.npy"])
+def test_one_changed_bit_in_what_a_search_reads_is_named(tmp_path, pattern):
+    last = np.array(grown(tmp_path, 3000)[2999].key[None])
+    (file,) = tmp_path.glob(pattern)
+    flip_bit(file)
+    with pytest.raises(NeighbourcapError, match=file.name):
+        NeighbourMemory.load(tmp_path).search(last, 1)
+
+
+def test_an_index_without_checksums_is_searched_and_extended(tmp_path):
+    grown(tmp_path, 1000)
+    drop_checksums(tmp_path)
+    memory = grown(tmp_path, 5, NeighbourMemory.load(tmp_path))
+    assert memory.info()["search"] == "approximate"
+    assert memory.search(memory[7].key[None], 1)[0].tolist() == [[7]]

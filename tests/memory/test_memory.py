@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from damage import drop_checksums, flip_bit, put_nan
 
 from neighbourcap import NeighbourcapError, NeighbourMemory
 from neighbourcap.memory.memory import Identity
@@ -97,6 +98,59 @@ def test_a_cut_off_file_is_named(tmp_path, pattern, kept):
     file.write_bytes(file.read_bytes()[: int(kept * file.stat().st_size)])
     with pytest.raises(NeighbourcapError, match=file.name):
         NeighbourMemory.load(tmp_path)
+
+
+def read_all(folder):
+    memory = NeighbourMemory.load(folder)
+    return memory.search(keys_of(memory, images(1)), 1), list(memory)
+
+
+@pytest.mark.parametrize("pattern", ["*.keys.npy", "*.regions.npy", "*.parquet"])
+@pytest.mark.parametrize("has_checksums", [True, False])
+def test_one_changed_bit_is_found(tmp_path, pattern, has_checksums):
+    build(tmp_path, images(20)).save(tmp_path)
+    if not has_checksums:
+        drop_checksums(tmp_path)
+    read_all(tmp_path)
+    (file,) = tmp_path.glob(pattern)
+    flip_bit(file, file.read_bytes().index(b"caption of") if file.suffix == ".parquet" else -4)
+    with pytest.raises(NeighbourcapError, match=file.name):
+        read_all(tmp_path)
+
+
+@pytest.mark.parametrize("pattern", ["*.keys.npy", "*.regions.npy"])
+def test_a_nan_is_found_in_a_large_memory_without_checksums(tmp_path, pattern, monkeypatch):
+    monkeypatch.setattr("neighbourcap.memory.segment._QUICKLY_READ_ENTRIES", 10)
+    build(tmp_path, images(20)).save(tmp_path)
+    drop_checksums(tmp_path)
+    (file,) = tmp_path.glob(pattern)
+    put_nan(file)
+    with pytest.raises(NeighbourcapError, match=f"{file.name} is damaged: it holds a NaN"):
+        read_all(tmp_path)
+
+
+def test_only_the_blocks_that_are_read_are_checked_and_a_copy_reads_all(tmp_path, monkeypatch):
+    monkeypatch.setattr("neighbourcap.memory.mapped._BLOCK_BYTES", 256)
+    build(tmp_path / "memory", images(50)).save(tmp_path / "memory")
+    flip_bit(next(tmp_path.glob("memory/*.regions.npy")))
+    memory = NeighbourMemory.load(tmp_path / "memory")
+    assert memory[40].image_id == "id40"
+    for use in (lambda: memory[49], lambda: memory.save(tmp_path / "copy")):
+        with pytest.raises(NeighbourcapError, match=r"regions.npy is damaged"):
+            use()
+
+
+def test_saving_mends_a_damaged_copy(tmp_path):
+    memory = build(tmp_path / "first", images(5))
+    memory.save(tmp_path / "copy")
+    flip_bit(next(tmp_path.glob("copy/*.keys.npy")))
+    memory.save(tmp_path / "copy")
+    assert NeighbourMemory.load(tmp_path / "copy")[4].key.tolist() == memory[4].key.tolist()
+
+
+def test_a_nan_is_not_stored(tmp_path):
+    with pytest.raises(NeighbourcapError, match="regions of id0 hold a NaN"):
+        build(tmp_path, images(1) * np.nan)
 
 
 def test_a_pickle_is_refused(tmp_path):

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -6,11 +7,15 @@ import sys
 import pytest
 import torch
 import toy_world
+from damage import drop_checksums, flip_bit
 from safetensors.torch import load_file, save_file
+from stand_in_hub import running_hub
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor, AutoTokenizer
 
 import neighbourcap
 from neighbourcap import AiAConfig, AiAForImageCaptioning, CaptionProcessor, NeighbourcapError
+from neighbourcap.cli.main import main
+from neighbourcap.models.stored_files import STARTER_FOLDER
 
 NEW_PROCESS = """
 import json, sys
@@ -114,6 +119,120 @@ def test_a_damaged_model_is_refused_by_name(model_dir, tmp_path, name, damage):
     file.unlink() if damage == "gone" else file.write_bytes(file.read_bytes()[:100])
     with pytest.raises(NeighbourcapError, match="broken"):
         neighbourcap.pipeline(tmp_path / "broken")
+
+
+@pytest.fixture(scope="module")
+def ensemble_dir(model_dir, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ensemble")
+    neighbourcap.CaptionEnsemble([model_dir, model_dir]).save_pretrained(folder, embed_backbone=True)
+    return folder
+
+
+def change_a_token(file):
+    stored = json.loads(file.read_text())
+    vocabulary = stored["model"]["vocab"]
+    vocabulary["a"], vocabulary["b"] = vocabulary["b"], vocabulary["a"]
+    file.write_text(json.dumps(stored))
+
+
+def cut_off(file):
+    file.write_bytes(file.read_bytes()[:-100])
+
+
+def nan_without_checksums(file):
+    weights = {name: weight.clone() for name, weight in load_file(file).items()}
+    weights[max(weights)].view(-1)[0] = torch.nan
+    save_file(weights, file, {"format": "pt"})
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        *(
+            (name, damage)
+            for name in ("member-1/model.safetensors", "member-0/backbone/model.safetensors")
+            for damage in (flip_bit, cut_off, nan_without_checksums)
+        ),
+        ("tokenizer.json", change_a_token),
+        ("member-1/tokenizer.json", change_a_token),
+    ],
+)
+def test_damage_gives_exit_2_and_the_files_name(ensemble_dir, photo_files, tmp_path, capsys, name, damage):
+    damage(file := shutil.copytree(ensemble_dir, tmp_path / "broken") / name)
+    assert main(["caption", str(photo_files[0]), "--model", str(tmp_path / "broken")]) == 2
+    assert f"{file} is damaged" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [("model.safetensors", flip_bit), ("tokenizer.json", change_a_token), ("memory/*.keys.npy", flip_bit)],
+)
+def test_the_starter_has_checksums(tmp_path, name, damage):
+    damage(file := next(shutil.copytree(STARTER_FOLDER, tmp_path / "copy").glob(name)))
+    with pytest.raises(NeighbourcapError, match=f"{file.name} is damaged"):
+        neighbourcap.pipeline(tmp_path / "copy")(torch.ones(17, 768).numpy())
+
+
+def test_sharded_weights_are_checked(model_dir, tmp_path):
+    AiAForImageCaptioning.from_pretrained(model_dir).save_pretrained(tmp_path, max_shard_size="20KB")
+    AiAForImageCaptioning.from_pretrained(tmp_path)
+    flip_bit(shard := max(tmp_path.glob("model-*.safetensors")))
+    with pytest.raises(NeighbourcapError, match=f"{shard.name} is damaged"):
+        AiAForImageCaptioning.from_pretrained(tmp_path)
+
+
+def test_what_people_and_other_programs_change_is_no_damage(model):
+    tokenizer = AutoTokenizer.from_pretrained(model)
+    tokenizer(["a ball", "a red ball"], padding=True, truncation=True, max_length=3)
+    tokenizer.save_pretrained(model)
+    for name, change in (("config.json", {"dropout": 0.3}), ("generation_config.json", {"num_beams": 2})):
+        (model / name).write_text(json.dumps(json.loads((model / name).read_text()) | change))
+    assert AiAForImageCaptioning.from_pretrained(model).generation_config.num_beams == 2
+    AutoProcessor.from_pretrained(model).save_pretrained(model)
+
+    other = AiAForImageCaptioning.from_pretrained(model)
+    other.get_input_embeddings().weight.data += 1
+    other.save_pretrained(model.with_name("other"))
+    for has_checksums in (True, False):  # a kill after one rename, and a save by a release that has none
+        if not has_checksums:
+            drop_checksums(model.with_name("other"))
+        shutil.copy(model.with_name("other") / "model.safetensors", model)
+        loaded = AiAForImageCaptioning.from_pretrained(model)
+        assert torch.equal(loaded.get_input_embeddings().weight, other.get_input_embeddings().weight)
+
+
+def test_saving_mends_a_damaged_embedded_backbone(ensemble_dir, photo_files, tmp_path):
+    folder = shutil.copytree(ensemble_dir / "member-0", tmp_path / "copy")
+    flip_bit(folder / "backbone/model.safetensors")
+    pipe = neighbourcap.pipeline(ensemble_dir / "member-0")
+    pipe.model.save_pretrained(folder)
+    assert neighbourcap.pipeline(folder)(photo_files[0]) == pipe(photo_files[0])
+
+
+FROM_THE_HUB = """
+import sys
+from huggingface_hub import constants
+assert constants.ENDPOINT.startswith("http://127.0.0.1:")
+from neighbourcap.cli.main import main
+print([main(["caption", sys.argv[1], "--model", name]) for name in sys.argv[2:]])
+"""
+
+
+def test_damage_is_found_in_what_comes_from_the_hub(ensemble_dir, photo_files, tmp_path):
+    patterns = [None, "member-1/model.safetensors", "member-0/backbone/model.safetensors", "member-0/memory/*.keys.npy"]
+    with running_hub() as hub:
+        for index, pattern in enumerate(patterns):
+            folder, repo = shutil.copytree(ensemble_dir, tmp_path / str(index)), f"user/model{index}"
+            if pattern:
+                flip_bit(next(folder.glob(pattern)))
+            files = {file.relative_to(folder).as_posix(): file.read_bytes() for file in folder.rglob("*.*")}
+            hub.repos[repo], hub.private[repo] = files, False
+        settings = {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path / "home"), "HF_HUB_OFFLINE": "0"}
+        settings |= {"HF_HUB_DISABLE_XET": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "NO_PROXY": "127.0.0.1"}
+        command = [sys.executable, "-c", FROM_THE_HUB, photo_files[0], *hub.repos]
+        result = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True, check=True)
+    assert result.stdout.splitlines()[-1] == "[0, 2, 2, 2]"
+    assert all(f"{pattern.split('*')[-1]} is damaged" in result.stderr for pattern in patterns[1:])
 
 
 def test_missing_weights_a_pickle_and_a_newer_format_are_refused(model_dir, tmp_path):

@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from datasets import Dataset
@@ -40,11 +40,13 @@ class CachedSplit:
         return self.cache[self.digests[row]]
 
     def identities(self) -> list[Identity]:
-        groups = self.table["group"][:] if "group" in self.table.column_names else [None] * len(self)
-        return [
-            Identity(str(image_id), *rest)
-            for image_id, *rest in zip(self.table["image_id"][:], self.digests, groups, strict=True)
-        ]
+        return identities_of(self.table, self.digests)
+
+
+def identities_of(table: Dataset, digests: list[str]) -> list[Identity]:
+    ids = list(map(str, table["image_id"][:])) if "image_id" in table.column_names else [None] * len(digests)
+    groups = table["group"][:] if "group" in table.column_names else [None] * len(digests)
+    return list(map(Identity._make, zip(ids, digests, groups, strict=True)))
 
 
 def cache_features(
@@ -55,45 +57,44 @@ def cache_features(
     strict: bool = False,
 ) -> CachedSplit:
     """Extract what the cache lacks. An unreadable image is named and left out, or refused if `strict`."""
-    sources, cache = ImageSources(dataset), FeatureCache(extractor.spec, cache_dir)
-    if sources.column == "features" and extractor.spec.backbone is not None:
-        raise DataError(
-            f"The data holds precomputed regions, but the model reads photos with {extractor.spec.backbone}."
-        )
-    job = _Extraction(sources, cache, extractor, processes or Processes.alone(), strict)
-    digests = job.survey(len(dataset))
-    job.fill(list(dict.fromkeys(digests.values())))
-    kept = [row for row, digest in digests.items() if digest in cache]
-    if job.processes.is_main:
-        note_paths(((digests[row], path) for row in kept if (path := sources.path(row))), cache_dir)
-    table = dataset.with_format(None).remove_columns([sources.column])
-    if len(kept) < len(dataset):
-        logger.warning("%d of %d images couldn't be read and are left out.", len(dataset) - len(kept), len(dataset))
-        table = table.select(kept)
-    return CachedSplit(table, [digests[row] for row in kept], cache, kept)
+    return Extraction(dataset, extractor, cache_dir, processes, strict).run()
 
 
-@dataclass
-class _Extraction:
-    sources: ImageSources
-    cache: FeatureCache
-    extractor: RegionExtractor
-    processes: Processes
-    strict: bool
-    to_do: dict[str, int] = field(default_factory=dict)  # digest to row
+class Extraction:
+    """Making one finds the `digests` of the readable rows, and what the cache lacks. Only `run` needs the backbone."""
 
-    def survey(self, count: int) -> dict[int, str]:
-        """The digest of each readable row. Notes which the cache lacks, and checks that they will fit."""
-        spec, digests, needed_regions = self.extractor.spec, {}, 0
-        for row in tqdm(range(count), "Checking the cache", unit="image", delay=3, disable=not self.processes.is_main):
+    def __init__(
+        self, data: Dataset, extractor: RegionExtractor, cache_dir: CacheDir, processes: Processes | None, strict: bool
+    ) -> None:
+        spec = extractor.spec
+        self.data, self.extractor, self.strict = data.with_format(None), extractor, strict
+        self.processes = processes or Processes.alone()
+        self.sources = ImageSources(data, prefers_regions=spec.backbone is None)
+        if self.sources.are_regions and spec.backbone is not None:
+            raise DataError(f"The data holds precomputed regions, but the model reads photos with {spec.backbone}.")
+        self.cache = FeatureCache(spec, cache_dir)
+        self.digests: dict[int, str] = {}
+        self.to_do: dict[str, int] = {}  # digest to row
+        needed_regions, hidden = 0, not self.processes.is_main
+        for row in tqdm(range(len(data)), "Checking the cache", unit="image", delay=3, disable=hidden):
             with self._skipping_unreadable(row):
-                digests[row], regions = self.sources.digest(row)
-                if digests[row] not in self.cache and self.to_do.setdefault(digests[row], row) == row:
+                self.digests[row], regions = self.sources.digest(row)
+                if self.digests[row] not in self.cache and self.to_do.setdefault(self.digests[row], row) == row:
                     needed_regions += regions or (spec.grid or 0) ** 2 + spec.pooled
         self.cache.check_space(2 * spec.width * needed_regions, len(self.to_do))
-        return digests
 
-    def fill(self, digests: list[str]) -> None:
+    def run(self) -> CachedSplit:
+        self._fill(list(dict.fromkeys(self.digests.values())))
+        kept, table = {row: digest for row, digest in self.digests.items() if digest in self.cache}, self.data
+        if self.processes.is_main:
+            paths = ((digest, path) for row, digest in kept.items() if (path := self.sources.path(row)))
+            note_paths(paths, self.cache.folder.parent)
+        if len(kept) < len(table):
+            logger.warning("%d of %d images couldn't be read and are left out.", len(table) - len(kept), len(table))
+            table = table.select(list(kept))
+        return CachedSplit(table.remove_columns([self.sources.column]), list(kept.values()), self.cache, list(kept))
+
+    def _fill(self, digests: list[str]) -> None:
         # Cut from all images and not the missing ones, so that every process and run cuts alike.
         size = max(1, min(_SHARD_IMAGES, math.ceil(len(digests) / self.processes.count)))
         shards = [digests[start : start + size] for start in range(0, len(digests), size)]
@@ -110,7 +111,6 @@ class _Extraction:
         if not (wanted := [digest for digest in shard if digest in self.to_do]):
             return
         with self.cache.work_lock(shard).acquire(blocking=wait):
-            self.cache.refresh()
             lacking = [digest for digest in wanted if digest not in self.cache]
             self._bar.update(len(wanted) - len(lacking))
             extracted: dict[str, np.ndarray] = {}
@@ -123,12 +123,12 @@ class _Extraction:
             del self.to_do[digest]
 
     def _extract(self, digests: list[str]) -> dict[str, np.ndarray]:
-        read = self.extractor.checked_regions if self.sources.column == "features" else self.extractor.pixels
+        read = self.extractor.checked_regions if self.sources.are_regions else self.extractor.pixels
         images = {}
         for digest in digests:
             with self._skipping_unreadable(self.to_do[digest]):
                 images[digest] = read(self.sources[self.to_do[digest]])
-        if images and self.sources.column == "image":
+        if images and not self.sources.are_regions:
             outputs = self.extractor.run(list(images.values()), self.processes.device)
             images = dict(zip(images, map(self.extractor.regions, outputs), strict=True))
         return {digest: regions.numpy() for digest, regions in images.items()}
@@ -138,7 +138,8 @@ class _Extraction:
         try:
             yield
         except ImageError as error:
-            message = f"Image {self.sources.image_ids[row]}: {error}"
+            name = self.data["image_id"][row] if "image_id" in self.data.column_names else f"in row {row}"
+            message = f"Image {name}: {error}"
             if self.strict:
                 raise ImageError(message) from error
             logger.warning("Skipped. %s", message)

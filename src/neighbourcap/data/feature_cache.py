@@ -1,5 +1,6 @@
 """Regions on disk in float16, keyed by an image's content and shared by all runs."""
 
+import logging
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,14 +17,20 @@ from ..storage import (
     FORMAT_VERSIONS,
     atomic_path,
     check_format,
+    digest_bytes,
     digest_json,
+    hold_lock,
+    naming_damage,
     read_json,
     remove_folder,
     unique_name,
     write_json,
+    writing,
 )
 from ..vision.feature_spec import FeatureSpec
+from .cache_index import CacheIndex, Place
 
+logger = logging.getLogger(__name__)
 _DESCRIPTION = "features.json"
 _GATE = ".gate.lock"  # held while a cache is opened or pruned
 CacheDir = str | os.PathLike[str] | None
@@ -36,15 +43,14 @@ def cache_root(cache_dir: CacheDir = None) -> Path:
 
 
 class FeatureCache:
-    """One folder per `FeatureSpec`. A shard is an array of regions and an index, which is written last."""
+    """One folder per `FeatureSpec`. A shard is an array of regions and a list of its images, which is written last."""
 
     def __init__(self, spec: FeatureSpec, cache_dir: CacheDir = None) -> None:
         self.spec = spec
         self.folder = cache_root(cache_dir) / spec.fingerprint[:16]
-        self._places: dict[str, tuple[Path, int, int]] = {}  # file, byte offset, regions
-        self._known_shards: set[Path] = set()
-        self.folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.folder.parent / _GATE):
+        self._places: dict[str, Place] = {}  # of the images that were found whole
+        self._damaged: set[str] = set()
+        with hold_lock(self.folder.parent, _GATE), writing(self.folder):
             # Held until this object goes, so that pruning leaves a cache in use alone.
             self._use = FileLock(self.folder / "locks" / f"user-{unique_name()}", thread_local=False)
             self._use.acquire()
@@ -53,36 +59,44 @@ class FeatureCache:
                 check_format("feature cache", read_json(description).get("format_version"), self.folder)
             else:
                 write_json(description, {"format_version": FORMAT_VERSIONS["feature cache"], "features": asdict(spec)})
-        self.refresh()
+            self._index = CacheIndex(self.folder)
 
     def __contains__(self, digest: str) -> bool:
+        """An image whose regions are damaged counts as missing, so that it is extracted again."""
+        if digest not in self._places and (place := self._index.find(digest)):
+            try:
+                self._read(place)
+                self._places[digest] = place
+            except StorageError as error:
+                if place.shard not in self._damaged:
+                    logger.warning("%s What it lost is extracted again.", error)
+                self._damaged.add(place.shard)
         return digest in self._places
 
     def __getitem__(self, digest: str) -> np.ndarray:
-        """(regions, width). Mapped for this read only: a large cache has more shards than a process may keep open."""
-        path, offset, count = self._places[digest]
-        return np.array(np.memmap(path, "<f2", "r", offset, (count, self.spec.width)))
+        """(regions, width)"""
+        if digest not in self:
+            raise StorageError(f"The feature cache {self.folder} lacks the image {digest}.")
+        return self._read(self._places[digest])
 
-    def refresh(self) -> None:
-        """Take note of shards that other processes have finished."""
-        for index in sorted(set(self.folder.glob("shard-*.json")) - self._known_shards):
-            try:
-                counts, path = read_json(index), index.with_suffix(".npy")
-                regions = np.load(path, mmap_mode="r", allow_pickle=False)
-            except (OSError, ValueError, EOFError):
-                continue  # its images are extracted again
-            offset = regions.offset
-            for digest, count in counts.items():
-                self._places.setdefault(digest, (path, offset, count))
-                offset += count * self.spec.width * regions.itemsize
-            self._known_shards.add(index)
+    def _read(self, place: Place) -> np.ndarray:
+        path, content = self.folder / f"{place.shard}.npy", bytearray(place.size)
+        with naming_damage(f"The cache file {path}"), path.open("rb") as stream:
+            stream.seek(place.start)
+            if stream.readinto(content) < place.size:
+                raise EOFError("it ends too soon.")
+            regions = np.frombuffer(content, "<f2").reshape(-1, self.spec.width)
+            if not (digest_bytes(content) == place.checksum if place.checksum else np.isfinite(regions).all()):
+                raise ValueError("its numbers have changed.")
+        return regions
 
     def add(self, images: Mapping[str, np.ndarray]) -> None:
-        name = f"shard-{unique_name()}"
+        name, halves = f"shard-{unique_name()}", {digest: regions.astype("<f2") for digest, regions in images.items()}
+        counts = {digest: len(regions) for digest, regions in halves.items()}
         with atomic_path(self.folder / f"{name}.npy") as partial:
-            np.save(partial, np.concatenate(list(images.values())).astype("<f2"))
-        write_json(self.folder / f"{name}.json", {digest: len(regions) for digest, regions in images.items()})
-        self.refresh()
+            np.save(partial, np.concatenate(list(halves.values())))
+        self._index.add(name, counts, {digest: digest_bytes(regions.tobytes()) for digest, regions in halves.items()})
+        write_json(self.folder / f"{name}.json", counts)
 
     def work_lock(self, digests: Sequence[str]) -> FileLock:
         """Taken by whoever extracts these images, so that two runs split the work and don't repeat it."""
@@ -112,7 +126,7 @@ def list_caches(cache_dir: CacheDir = None) -> Iterator[dict[str, Any]]:
 
 def prune_cache(cache_id: str, cache_dir: CacheDir = None) -> None:
     folder = cache_root(cache_dir) / cache_id
-    with FileLock(folder.parent / _GATE):
+    with hold_lock(folder.parent, _GATE), writing(folder):
         for user in folder.glob("locks/user-*"):
             try:
                 FileLock(user).acquire(blocking=False).lock.release()

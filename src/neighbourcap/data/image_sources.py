@@ -6,39 +6,56 @@ from datasets import Dataset, Image
 
 from ..errors import DataError, ImageError
 from ..storage import digest_bytes, digest_file
+from ..vision.images import IMAGE_SUFFIXES
 from ..vision.region_files import read_regions
+
+
+def _photo_column(dataset: Dataset) -> str | None:
+    """The column of the type Image, or else the one that holds photos' paths."""
+    found = [name for name, kind in dataset.features.items() if isinstance(kind, Image)]
+    if not found and "image" not in dataset.column_names and "features" not in dataset.column_names:
+        first_rows = dataset.with_format("arrow")[:100].to_pydict()
+        found = [name for name, values in first_rows.items() if name != "image_id" and any(map(_is_path, values))]
+    if len(found) > 1 and "image" not in found:
+        raise DataError(f"The columns {', '.join(found)} all hold images. Rename the one to read to 'image'.")
+    return found[0] if len(found) == 1 else "image" if "image" in dataset.column_names else None
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str) and Path(value).suffix.lower() in IMAGE_SUFFIXES
 
 
 class ImageSources:
     """A data set's photos or region files, undecoded."""
 
-    def __init__(self, dataset: Dataset) -> None:
-        self.column = "features" if "features" in dataset.column_names else "image"
-        if missing := {"image_id", self.column} - set(dataset.column_names):
-            raise DataError(f"The data set has no column {min(missing)!r}. Read it with neighbourcap.load_captions.")
-        self.image_ids = dataset["image_id"]
-        self._values = dataset.select_columns([self.column]).with_format(None)
-        if isinstance(dataset.features[self.column], Image):
-            self._values = self._values.cast_column(self.column, Image(decode=False))
+    def __init__(self, dataset: Dataset, prefers_regions: bool) -> None:
+        photos = _photo_column(dataset)
+        self.are_regions = "features" in dataset.column_names and (prefers_regions or photos is None)
+        if (column := "features" if self.are_regions else photos) is None:
+            raise DataError(f"None of the data set's columns holds images or their paths: {dataset.column_names}.")
+        self.column, self._values = column, dataset.select_columns([column]).with_format("arrow")
+
+    def _value(self, row: int) -> Any:
+        return self._values[row][self.column][0].as_py()
 
     def __getitem__(self, row: int) -> Any:
-        value = self._values[row][self.column]
-        return read_regions(value) if self.column == "features" else value
+        return read_regions(self._value(row)) if self.are_regions else self._value(row)
 
     def path(self, row: int) -> str | None:
         """Of a photo that is a file of its own."""
-        value = self._values[row][self.column] if self.column == "image" else None
-        return (None if value.get("bytes") else value.get("path")) if isinstance(value, dict) else value
+        value = None if self.are_regions else self._value(row)
+        value = (value.get("bytes") or value.get("path")) if isinstance(value, dict) else value
+        return value if isinstance(value, str) else None
 
     def digest(self, row: int) -> tuple[str, int]:
         """The digest of its content, and its number of regions where that is known."""
         value = self[row]
         if isinstance(value, np.ndarray):
             return digest_bytes(value.tobytes() + str(value.shape).encode()), len(value)
-        if isinstance(value, dict) and value.get("bytes"):
-            return digest_bytes(value["bytes"]), 0
-        path = value.get("path") if isinstance(value, dict) else value
+        value = (value.get("bytes") or value.get("path")) if isinstance(value, dict) else value
+        if not isinstance(value, str | bytes):
+            raise ImageError(f"Its {self.column} is {value!r:.40}, and neither an image nor a path.")
         try:
-            return digest_file(Path(path or "")), 0
+            return digest_bytes(value) if isinstance(value, bytes) else digest_file(Path(value)), 0
         except OSError as error:
-            raise ImageError(f"Couldn't read {path}: {error.strerror}.") from error
+            raise ImageError(f"Couldn't read {value}: {error.strerror}.") from error

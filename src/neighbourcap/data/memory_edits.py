@@ -1,8 +1,8 @@
 """Building and editing a memory from captioned photos. No weight changes."""
 
+import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,18 +10,21 @@ import datasets
 
 from ..errors import DataError, SettingError, StorageError, unknown_choice
 from ..memory.editing import compacted, entries_named, without
-from ..memory.folder import LOCK, MANIFEST, edit_lock, remove_unused, why_read_only
+from ..memory.folder import LOCK, MANIFEST, check_writable, edit_lock, remove_unused
 from ..memory.memory import NeighbourMemory
 from ..models.configuration_base import CaptionConfig
 from ..models.ensemble import load_captioner
 from ..models.stored_files import open_memory
 from ..storage import PARTIAL_PREFIX
 from ..vision.extractor import RegionExtractor
-from .extraction import CachedSplit, cache_features
+from .extraction import Extraction, identities_of
 from .feature_cache import CacheDir
 from .loading import load_uncarved
+from .new_entries import Photo, changed_entries, checked_captions
 
+logger = logging.getLogger(__name__)
 Folder = str | os.PathLike[str]
+Change = Callable[[NeighbourMemory], NeighbourMemory]
 
 
 def build_memory(
@@ -39,13 +42,9 @@ def build_memory(
     `data` is anything that `load_captions` reads or returns, or a mapping from photos' paths to their captions.
     Only its training split enters, unless `split` names another or is "all". Data without splits enters whole.
     """
-    folder = _new_folder(output_dir)
-    dataset = _dataset(data, split, data_options)
-    empty = _empty_memory(model, metric)
-    photos = _features(dataset, empty, cache_dir, data_options)
-    with _editing(empty, folder):
-        _with_photos(empty, photos, folder, replace_known=False).write(folder)
-        return NeighbourMemory.load(folder)
+    folder, dataset = _new_folder(output_dir), _dataset(data, split, data_options)
+    edit = _Edit(_empty_memory(model, metric), folder)
+    return edit.apply(edit.adding(dataset, False, cache_dir, data_options.get("strict", False)))
 
 
 def add_to_memory(
@@ -61,14 +60,11 @@ def add_to_memory(
     """Add `data` (see `build_memory`) to a memory's folder, or to a copy in `output_dir`. Returns the result.
 
     A photo that is there already gains the new captions. With `replace` an entry gives way to the new one with its
-    id, and without it another photo under a known id is refused.
+    id. Without it, another photo under a known id enters under a longer one, such as `holiday/02.jpg`.
     """
-    source, folder = _source_and_target(memory, output_dir)
-    photos = _features(_dataset(data, split, data_options), source, cache_dir, data_options)
-    with _editing(source, folder) as current:
-        current.check_fits(source.extractor.spec)
-        compacted(_with_photos(current, photos, folder, replace), folder).write(folder)
-        return NeighbourMemory.load(folder)
+    edit, dataset = _Edit(open_memory(memory), output_dir), _dataset(data, split, data_options)
+    add = edit.adding(dataset, replace, cache_dir, data_options.get("strict", False))
+    return edit.apply(lambda current: compacted(add(current), edit.folder))
 
 
 def remove_from_memory(
@@ -76,12 +72,67 @@ def remove_from_memory(
 ) -> NeighbourMemory:
     """Delete entries from a memory's files, or from a copy in `output_dir`. An unknown id refuses the whole edit."""
     image_ids = [image_ids] if isinstance(image_ids, str) else list(map(str, image_ids))
-    source, folder = _source_and_target(memory, output_dir)
-    with _editing(source, folder) as current:
+    edit = _Edit(open_memory(memory), output_dir)
+
+    def remove(current: NeighbourMemory) -> NeighbourMemory:
         if unknown := set(image_ids) - entries_named(current, image_ids).keys():
             raise SettingError(f"{unknown_choice('entry', min(unknown), current.image_ids)} Nothing was removed.")
-        without(current, image_ids, folder).write(folder)
-        return NeighbourMemory.load(folder)
+        return without(current, image_ids, edit.folder)
+
+    return edit.apply(remove)
+
+
+class _Edit:
+    """It keeps no memory of its folder open, since Windows can't delete the files that one has mapped."""
+
+    def __init__(self, source: NeighbourMemory, output_dir: Folder | None) -> None:
+        if (folder := source.folder if output_dir is None else Path(output_dir).resolve()) is None:
+            raise StorageError("This memory hasn't been saved. Name a folder for it with --output_dir.")
+        self.folder, self._extractor = folder, source.extractor
+        self._copied = None if folder == source.folder else source
+        check_writable(folder) if self._copied is None else _new_folder(folder)
+
+    def _current(self) -> NeighbourMemory:
+        """The folder's memory as the last edit left it, or the source if the folder is a new one."""
+        if self._copied is not None:
+            _new_folder(self.folder)
+            return self._copied
+        memory = NeighbourMemory.load(self.folder)
+        memory.check_fits(self._extractor.spec)
+        return memory
+
+    def apply(self, change: Change) -> NeighbourMemory:
+        with edit_lock(self.folder):
+            change(self._current()).write(self.folder)
+            remove_unused(self.folder)
+            return NeighbourMemory.load(self.folder)
+
+    def adding(self, dataset: datasets.Dataset, replace: bool, cache_dir: CacheDir, strict: bool) -> Change:
+        """Extracts the features now, so that other edits needn't wait for that."""
+        job = Extraction(dataset, self._extractor, cache_dir, None, strict)
+        table = job.data.remove_columns(job.sources.column).select(list(job.digests))
+        rows = zip(job.digests, identities_of(table, list(job.digests.values())), table["captions"][:], strict=True)
+        photos = {
+            row: Photo(own, job.sources.path(row), checked_captions(own.image_id, texts)) for row, own, texts in rows
+        }
+        if job.to_do:  # too many captions are refused before the backbone loads
+            changed_entries(self._current(), list(photos.values()), replace)
+        if not (readable := [photos[row] for row in job.run().kept_rows]):
+            raise DataError("None of the images could be read.")
+
+        def add(memory: NeighbourMemory) -> NeighbourMemory:
+            changed = changed_entries(memory, readable, replace)
+            entries = (
+                memory.entry_of(job.cache[str(own.digest)], captions, own._replace(image_id=image_id))
+                for image_id, (own, _, captions) in changed.items()
+            )
+            if renamed := [image_id for image_id, photo in changed.items() if image_id != photo.identity.image_id]:
+                logger.warning(
+                    "Photos that share a name have longer ids: %d here, such as %r.", len(renamed), renamed[0]
+                )
+            return without(memory, list(changed), self.folder).extended(entries, len(changed), self.folder)
+
+        return add
 
 
 def _new_folder(name: Folder) -> Path:
@@ -90,29 +141,8 @@ def _new_folder(name: Folder) -> Path:
     if folder.exists() and (folder.is_file() or not all(path.name.startswith(ours) for path in folder.iterdir())):
         holds = "holds a memory already" if (folder / MANIFEST).exists() else "isn't an empty folder"
         raise StorageError(f"{folder} {holds}, and is left as it is. Choose another --output_dir.")
+    check_writable(folder)
     return folder
-
-
-def _source_and_target(memory: Folder | NeighbourMemory, output_dir: Folder | None) -> tuple[NeighbourMemory, Path]:
-    source = open_memory(memory)
-    if output_dir is not None and Path(output_dir).resolve() != source.folder:
-        return source, _new_folder(output_dir).resolve()
-    reason = "hasn't been saved" if source.folder is None else why_read_only(source.folder)
-    if reason or source.folder is None:
-        raise StorageError(f"This memory {reason}. Edit a copy: name a folder for it with --output_dir.")
-    return source, source.folder
-
-
-@contextmanager
-def _editing(source: NeighbourMemory, folder: Path) -> Iterator[NeighbourMemory]:
-    """What to change: the folder's memory as the last edit left it, or `source` if the folder is a new one."""
-    with edit_lock(folder):
-        if folder != source.folder:
-            _new_folder(folder)
-            yield source
-        else:
-            remove_unused(folder)
-            yield NeighbourMemory.load(folder)
 
 
 def _empty_memory(model: Any, metric: str | None) -> NeighbourMemory:
@@ -129,55 +159,23 @@ def _empty_memory(model: Any, metric: str | None) -> NeighbourMemory:
 
 
 def _dataset(data: Any, split: str, options: dict[str, Any]) -> datasets.Dataset:
+    """The photos to add. Their captions are checked here, before any backbone loads."""
     if isinstance(data, Mapping) and not isinstance(data, datasets.DatasetDict):
         rows = {"image_id": [Path(path).name for path in data], "image": list(map(os.fspath, data))}
-        captions = [[texts] if isinstance(texts, str) else list(texts) for texts in data.values()]
+        captions = [checked_captions(path, texts) for path, texts in data.items()]
         options["strict"] = True  # each of these was named by hand
-        return datasets.Dataset.from_dict(rows | {"captions": captions}).cast_column("image", datasets.Image())
+        try:
+            data, split = datasets.Dataset.from_dict(rows | {"captions": captions}), "train"
+        except UnicodeEncodeError as error:
+            raise DataError(f"{error.object!r:.200} isn't valid Unicode, so a memory can't store it.") from error
     splits = {"train": data} if isinstance(data, datasets.Dataset) else data
     if not (isinstance(splits, dict) and all({"image_id", "captions"} <= {*s.column_names} for s in splits.values())):
         splits = load_uncarved(data, **options)
     if split != "all" and split not in splits:
         raise SettingError(f"The data has no {split} split. Choose one with --split: {', '.join(splits)} or all.")
-    return datasets.concatenate_datasets(list(splits.values())) if split == "all" else splits[split]
-
-
-def _features(
-    dataset: datasets.Dataset, memory: NeighbourMemory, cache_dir: CacheDir, options: dict[str, Any]
-) -> CachedSplit:
+    dataset = datasets.concatenate_datasets(list(splits.values())) if split == "all" else splits[split]
     if not len(dataset):
         raise DataError("There is no photo to add.")
-    seen = set()
     for row in dataset.select_columns(["image_id", "captions"]).with_format(None):
-        if not any(map(str.strip, row["captions"] or ())):
-            raise DataError(f"{row['image_id']} has no caption, and a memory holds only captioned photos.")
-        if row["image_id"] in seen:
-            raise DataError(f"Two of the photos have the id {row['image_id']!r}. Rename one.")
-        seen.add(row["image_id"])
-    photos = cache_features(dataset, memory.extractor, cache_dir, strict=options.get("strict", False))
-    if not len(photos):
-        raise DataError("None of the images could be read.")
-    return photos
-
-
-def _with_photos(memory: NeighbourMemory, photos: CachedSplit, folder: Path, replace_known: bool) -> NeighbourMemory:
-    identities = photos.identities()
-    known = entries_named(memory, [str(identity.image_id) for identity in identities])
-    changed, clashes = {}, []
-    for row, (identity, given) in enumerate(zip(identities, photos.table["captions"][:], strict=True)):
-        captions, earlier = [text for text in given if text.strip()], known.get(str(identity.image_id))
-        is_same_photo = earlier is not None and earlier.digest == identity.digest
-        if earlier is not None and not replace_known:
-            clashes += [] if is_same_photo else [earlier.image_id]
-            captions = [*earlier.captions, *(text for text in captions if text not in earlier.captions)]
-            identities[row] = identity._replace(group=identity.group or earlier.group)
-        if not (earlier is not None and is_same_photo and captions == earlier.captions):
-            changed[row] = captions
-    if clashes:
-        raise DataError(
-            f"The memory holds another photo under {len(clashes)} of these ids, such as {clashes[0]!r}. Nothing was "
-            "added. Rename the new files to keep both, or give --replace."
-        )
-    outdated = [name for row in changed if (name := str(identities[row].image_id)) in known]
-    entries = (memory.entry_of(photos.regions(row), captions, identities[row]) for row, captions in changed.items())
-    return without(memory, outdated, folder).extended(entries, len(changed), folder)
+        checked_captions(row["image_id"], row["captions"])
+    return dataset

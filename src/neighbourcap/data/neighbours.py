@@ -52,7 +52,8 @@ def find_neighbours(split: CachedSplit, memory: NeighbourMemory, count: int) -> 
 def attach_neighbours(data: Any, memory: NeighbourMemory, num_neighbours: int = 9, cache_dir: CacheDir = None) -> Any:
     """Add `neighbour_ids`, `neighbour_distances` and `neighbour_captions` to a Dataset or DatasetDict.
 
-    They are plain columns, nearest first, and shorter where the memory has too few other images.
+    The data needs only a column of images or of their paths. The new ones are plain columns, nearest first, and
+    shorter where the memory has too few other images.
     """
     if not isinstance(memory, NeighbourMemory):
         raise SettingError(f"`memory` must be a NeighbourMemory, such as a trained model's, not {memory!r}.")
@@ -61,7 +62,7 @@ def attach_neighbours(data: Any, memory: NeighbourMemory, num_neighbours: int = 
     if isinstance(data, DatasetDict):
         return DatasetDict({name: attach_neighbours(data[name], memory, num_neighbours, cache_dir) for name in data})
     if not isinstance(data, Dataset):
-        raise DataError(f"attach_neighbours takes what load_captions returns, not a {type(data).__name__}.")
+        raise DataError(f"attach_neighbours takes a Dataset or a DatasetDict, not a {type(data).__name__}.")
     split = cache_features(data, memory.extractor, cache_dir)
     rows, distances = find_neighbours(split, memory, num_neighbours)
     data = data.remove_columns([name for name in _COLUMNS if name in data.column_names])
@@ -76,19 +77,13 @@ def attach_neighbours(data: Any, memory: NeighbourMemory, num_neighbours: int = 
             "neighbour_captions": [[entry.captions for entry in entries] for entries in found],
         }
 
-    # Mapped over the ids alone, so that no photo is decoded. The fingerprint spares hashing the memory.
-    added = (
-        data.with_format(None)
-        .select_columns(["image_id"])
-        .map(
-            lambda _, positions: columns(positions),
-            with_indices=True,
-            batched=True,
-            remove_columns=["image_id"],
-            features=Features(_COLUMNS),
-            keep_in_memory=True,
-            new_fingerprint=unique_name(),
-            desc="Attaching neighbours",
-        )
+    added = Dataset.from_dict({"row": range(len(data))}).map(
+        columns,
+        input_columns="row",
+        batched=True,
+        remove_columns="row",
+        features=Features(_COLUMNS),
+        new_fingerprint=unique_name(),  # spares hashing the memory
+        desc="Attaching neighbours",
     )
     return concatenate_datasets([data, added], axis=1)

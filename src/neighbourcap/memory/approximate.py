@@ -5,17 +5,15 @@ segments that it writes, and FAISS never parses a stranger's file.
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save, save_file
+from safetensors.numpy import load, save
 
-from ..errors import StorageError
 from ..storage import atomic_path, digest_bytes
+from .mapped import MappedArray, naming_file
 from .search import Index, to_vectors, uses_faiss
 from .segment import Segment, checked_name
 
@@ -33,31 +31,37 @@ def index_files(quantiser: object, segments: Sequence[object]) -> list[str]:
     return [f"{name}.quantiser.safetensors", *codes]
 
 
-@dataclass
 class Codes:
-    name: str
-    quantiser: dict[str, np.ndarray]  # centre, centroids, ranges, and the memory's size when they were learned
-    by_segment: dict[str, np.ndarray]
+    """A quantiser, which is named after its file's content, and what it made of each segment's keys."""
+
+    def __init__(self, content: bytes) -> None:
+        self.content, self.name = content, f"segment-{digest_bytes(content)}"
+        self.quantiser = load(content)  # centre, centroids, ranges, and the memory's size when they were learned
+        self.by_segment: dict[str, MappedArray] = {}
 
     def cover(self, segments: Sequence[Segment]) -> bool:
         return bool(segments) and all(segment.name in self.by_segment for segment in segments)
 
+    def mapped(self, path: Path, segment: Segment, checksums: str | None = None) -> MappedArray:
+        lists, width = self.quantiser["centroids"].shape
+        code_bytes = math.ceil((lists - 1).bit_length() / 8) + math.ceil(width / 2)
+        return MappedArray(path, checksums, "u1", len(segment), code_bytes)
+
     @classmethod
-    def open(cls, folder: Path, name: str, segments: Sequence[Segment]) -> "Codes":
+    def open(cls, folder: Path, name: str, segments: Sequence[Segment], checksums: Mapping[str, str]) -> "Codes":
         path, *paths = (folder / file for file in index_files(name, [segment.name for segment in segments]))
-        try:
-            codes = cls(name, load_file(path), {})
+        with naming_file(path):
+            codes = cls(path.read_bytes())
+            if codes.name != name:
+                raise ValueError("it doesn't match its checksum")
             lists, width = codes.quantiser["centroids"].shape
             shapes = {"centre": (width,), "centroids": (lists, width), "ranges": (2 * width,), "entries": (1,)}
             if {key: value.shape for key, value in codes.quantiser.items()} != shapes:
                 raise ValueError("its arrays disagree in size")
-            code_bytes = math.ceil((lists - 1).bit_length() / 8) + math.ceil(width / 2)
-            for segment, path in zip(segments, paths, strict=True):
-                array = codes.by_segment[segment.name] = np.load(path, mmap_mode="r", allow_pickle=False)
-                if (array.shape, array.dtype, segment.keys.shape[1]) != ((len(segment), code_bytes), np.uint8, width):
-                    raise ValueError("it doesn't fit its segment")
-        except (OSError, ValueError, EOFError, KeyError, SafetensorError) as error:
-            raise StorageError(f"The memory file {path} is missing, damaged or cut off: {error}") from error
+            for segment, file in zip(segments, paths, strict=True):
+                if segment.keys.shape[1] != width:
+                    raise ValueError("it doesn't fit the keys")
+                codes.by_segment[segment.name] = codes.mapped(file, segment, checksums.get(file.name))
         return codes
 
 
@@ -101,7 +105,7 @@ def _learn(segments: Sequence[Segment], metric: str) -> Codes:
         "ranges": faiss.vector_to_array(index.sq.trained),
         "entries": np.array([size]),
     }
-    return Codes(f"segment-{digest_bytes(save(quantiser))}", quantiser, {})
+    return Codes(save(quantiser))
 
 
 def indexed(segments: Sequence[Segment], codes: Codes | None, metric: str, folder: Path) -> Codes | None:
@@ -112,21 +116,19 @@ def indexed(segments: Sequence[Segment], codes: Codes | None, metric: str, folde
     if codes is None or size > _RETRAIN_GROWTH * codes.quantiser["entries"][0]:
         codes = _learn(segments, metric)
     quantiser_file, *files = (folder / name for name in index_files(codes.name, [s.name for s in segments]))
-    if not quantiser_file.exists():
-        with atomic_path(quantiser_file) as partial:
-            save_file(codes.quantiser, partial)
-    encoder = _empty_index(codes.quantiser)
+    with atomic_path(quantiser_file) as partial:
+        partial.write_bytes(codes.content)
+    written, encoder, centre = Codes(codes.content), _empty_index(codes.quantiser), codes.quantiser["centre"]
     for segment, file in zip(segments, files, strict=True):
-        if file.exists():
-            continue
         if (array := codes.by_segment.get(segment.name)) is None:
             chunks = (segment.keys[start : start + _CHUNK] for start in range(0, len(segment), _CHUNK))
-            array = np.concatenate(
-                [encoder.sa_encode(to_vectors(k, codes.quantiser["centre"], metric)) for k in chunks]
-            )
-        with atomic_path(file) as partial:
-            np.save(partial, array)
-    return codes
+            with atomic_path(file) as partial:
+                np.save(partial, np.concatenate([encoder.sa_encode(to_vectors(k, centre, metric)) for k in chunks]))
+            array = codes.mapped(file, segment)
+            array.take_checksums()
+        array.copy_to(folder)
+        written.by_segment[segment.name] = array
+    return written
 
 
 class ApproximateIndex(Index):
@@ -137,10 +139,8 @@ class ApproximateIndex(Index):
         self._segments, self._index = segments, _empty_index(codes.quantiser)
         for segment in segments:
             rows = np.arange(self._index.ntotal, self._index.ntotal + len(segment))
-            try:
-                self._index.add_sa_codes(np.asarray(codes.by_segment[segment.name]), rows)
-            except RuntimeError as error:
-                raise StorageError(f"The index of the memory in {segment.folder} is damaged: {error}") from error
+            with naming_file((array := codes.by_segment[segment.name]).path):
+                self._index.add_sa_codes(array[:], rows)
 
     def _candidates(self, queries: np.ndarray, count: int) -> np.ndarray:
         import faiss

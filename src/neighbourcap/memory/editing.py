@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from .memory import NeighbourMemory
@@ -10,8 +11,9 @@ from .segment import MemoryEntry, Segment
 _MERGED_UP_TO = 2048
 
 
-def entries_named(memory: NeighbourMemory, image_ids: Sequence[str]) -> dict[str, MemoryEntry]:
-    entries = (segment.entry(row) for segment in memory.segments for row in segment.rows_of(image_ids))
+def entries_named(memory: NeighbourMemory, values: Sequence[str], column: str = "image_id") -> dict[str, MemoryEntry]:
+    """By id, the entries that have one of `values` in `column`."""
+    entries = (segment.entry(row) for segment in memory.segments for row in segment.rows_of(values, column))
     return {entry.image_id: entry for entry in entries}
 
 
@@ -36,8 +38,7 @@ def compacted(memory: NeighbourMemory, folder: Path) -> NeighbourMemory:
         merged.insert(0, kept.pop())
     if len(merged) < 2:
         return memory
-    entries = (segment.entry(row) for segment in merged for row in range(len(segment)))
-    return replace(memory, segments=[*kept, _segment(memory, entries, size, folder)])
+    return replace(memory, segments=[*kept, _segment(memory, chain(*merged), size, folder)])
 
 
 def _segment(memory: NeighbourMemory, entries: Iterable[MemoryEntry], count: int, folder: Path) -> Segment:

@@ -7,10 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from ..errors import StorageError
-from ..storage import check_format, read_json, remove_partials
+from ..storage import check_format, hold_lock, read_json, remove_partials
 from .approximate import index_files
 from .segment import segment_files
 
@@ -22,7 +20,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 
 def read_manifest(folder: Path) -> dict[str, Any]:
     if not (folder / MANIFEST).is_file():
-        raise StorageError(f"{folder} isn't a memory: it has no {MANIFEST}.")
+        raise StorageError(f"Couldn't open the memory {folder}: it has no {MANIFEST}, which lists a memory's files.")
     manifest = read_json(folder / MANIFEST)
     check_format("memory", manifest.get("format_version"), folder)
     if not isinstance(manifest.get("segments"), list):
@@ -51,15 +49,21 @@ def why_read_only(folder: Path) -> str | None:
         return "is part of the installed package"
     if any(place.name == "snapshots" and place.parent.name.startswith("models--") for place in folder.parents):
         return "is in the Hub's cache"
-    return "is read-only" if folder.exists() and not os.access(folder, os.W_OK) else None
+    existing = next(place for place in (folder, *folder.parents) if place.exists())
+    if os.access(existing, os.W_OK):
+        return None
+    return "is read-only" if existing == folder else f"would be in {existing}, which is read-only"
+
+
+def check_writable(folder: Path) -> None:
+    if reason := why_read_only(folder):
+        raise StorageError(f"The memory {folder} {reason}. Name another folder to write to with --output_dir.")
 
 
 @contextmanager
 def edit_lock(folder: Path) -> Iterator[None]:
     """Waits for other writers, and clears away what a killed one left."""
-    if reason := why_read_only(folder):
-        raise StorageError(f"The memory {folder} {reason}. Edit a copy: name a folder for it with --output_dir.")
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / LOCK):
+    check_writable(folder)
+    with hold_lock(folder, LOCK):
         remove_partials(folder)
         yield

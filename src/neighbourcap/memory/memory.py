@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import SettingError, StorageError, unknown_choice
+from ..errors import DataError, SettingError, StorageError, unknown_choice
 from ..storage import FORMAT_VERSIONS, digest_json, write_json
 from ..vision.extractor import RegionExtractor
 from ..vision.feature_spec import FeatureSpec
@@ -68,7 +68,7 @@ class NeighbourMemory:
         return self.segments[index].entry(row - self._starts[index])
 
     def __iter__(self) -> Iterator[MemoryEntry]:
-        return map(self.__getitem__, range(len(self)))
+        return itertools.chain.from_iterable(self.segments)
 
     def __repr__(self) -> str:
         return f"NeighbourMemory({len(self)} entries, {self.metric}, {self.extractor.spec.describe()})"
@@ -102,6 +102,8 @@ class NeighbourMemory:
 
     def entry_of(self, regions: np.ndarray, captions: Sequence[str], identity: Identity) -> MemoryEntry:
         assert identity.image_id is not None
+        if not np.isfinite(regions).all():
+            raise DataError(f"The regions of {identity.image_id} hold a NaN or an infinity.")
         kept = self.extractor.spec.fewer_regions(regions, self.num_regions)
         return MemoryEntry(identity.image_id, captions, self.key_of(regions), kept, identity.digest, identity.group)
 
@@ -124,7 +126,7 @@ class NeighbourMemory:
         if self.codes is not None and self._is_approximate:
             index = ApproximateIndex(self.codes, self.segments, self.metric)
         else:
-            index = ExactIndex(np.concatenate([segment.keys for segment in self.segments]), self.metric)
+            index = ExactIndex(np.concatenate([segment.keys[:] for segment in self.segments]), self.metric)
         return HubCorrectedIndex(index, len(self)) if self.metric == "csls" else index
 
     def search(
@@ -182,18 +184,22 @@ class NeighbourMemory:
         """Replaces any memory in `folder`."""
         folder = Path(folder)
         is_there = (folder / MANIFEST).exists()
-        if is_there and self.folder == folder.resolve() and read_manifest(folder) == self._manifest(self.codes):
+        is_own = is_there and self.folder == folder.resolve()
+        if is_own and self._manifest(self.codes).items() <= read_manifest(folder).items():
             return
         with edit_lock(folder) if is_there else nullcontext():
             self.write(folder)
+            remove_unused(folder)
 
     def write(self, folder: Path) -> None:
         """Segments first, then the manifest, so that a kill leaves the earlier memory or this one."""
-        for segment in self.segments:
-            segment.copy_to(folder)
+        files = [file for segment in self.segments for file in segment.files]
+        for file in files:
+            file.copy_to(folder)
         codes = None if self.exact else indexed(self.segments, self.codes, self.metric, folder)
-        write_json(folder / MANIFEST, self._manifest(codes))
-        remove_unused(folder)
+        files += codes.by_segment.values() if codes else []
+        checksums = {file.path.name: file.checksums for file in files if file.checksums}
+        write_json(folder / MANIFEST, self._manifest(codes) | {"checksums": checksums})
 
     def _manifest(self, codes: Codes | None) -> dict[str, Any]:
         return {
@@ -220,8 +226,9 @@ class NeighbourMemory:
     def _open(cls, folder: Path, manifest: dict[str, Any]) -> "NeighbourMemory":
         try:
             spec, num_regions = FeatureSpec(**manifest["features"]), manifest["num_regions"]
-            segments = [Segment(folder, name, num_regions, spec.width) for name in manifest["segments"]]
-            codes = Codes.open(folder, manifest["quantiser"], segments) if manifest["quantiser"] else None
+            checksums, quantiser = dict(manifest.get("checksums", {})), manifest["quantiser"]
+            segments = [Segment.open(folder, name, num_regions, spec.width, checksums) for name in manifest["segments"]]
+            codes = Codes.open(folder, quantiser, segments, checksums) if quantiser else None
             memory = cls(RegionExtractor(spec), manifest["metric"], num_regions, manifest["exact"], segments, codes)
         except (KeyError, TypeError, ValueError) as error:
             raise StorageError(f"{folder / MANIFEST} is damaged: {error!r}.") from error

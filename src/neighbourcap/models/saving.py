@@ -6,11 +6,12 @@ from typing import Any, Self
 
 from transformers import GenerationConfig, PreTrainedModel
 
+from ..checksums import add_checksums
 from ..errors import SettingError
-from ..storage import atomic_files, check_format, read_json, write_text
+from ..storage import atomic_files, check_format, naming_damage, read_json, write_text
 from ..vision.extractor import quiet_transformers
 from .processing import CaptionProcessor
-from .stored_files import SHIM_MODULE, ModelSource, naming_damage, push_options
+from .stored_files import SHIM_MODULE, TOKENIZER_FILE, ModelSource, push_options, tokenizer_checksum
 from .uploading import Uploads
 
 # transformers checks a shim's imports and suggests `pip install <name>`, which would fetch a stranger's package.
@@ -73,8 +74,11 @@ class StoredModel(Uploads, PreTrainedModel):
         repo_id = kwargs.pop("repo_id", folder.name)
         with atomic_files(folder) as staging, quiet_transformers():
             self._save_parts(folder, staging, **{key: value for key, value in kwargs.items() if key not in upload})
+            notes = {}
             if self.tokenizer is not None:
                 self.get_processor().save_pretrained(staging)
+                notes["tokenizer"] = tokenizer_checksum(staging / TOKENIZER_FILE)
+            add_checksums(staging, **notes)
             names = ", ".join(sorted([config, model, "CaptionPipeline", "CaptionProcessor"]))
             write_text(staging / f"{SHIM_MODULE}.py", _SHIM.format(names=names))
         if push_to_hub:
@@ -93,6 +97,7 @@ class StoredModel(Uploads, PreTrainedModel):
         wants_report = kwargs.pop("output_loading_info", False)
         options = {key: value for key, value in kwargs.items() if key not in ("subfolder", "revision")}
         with naming_damage(f"The model {source}"), quiet_transformers():
+            source.check(weights=source.below("member-0") if "num_members" in stored else source)
             model, report = cls._load(source, **options)
             model.generation_config = GenerationConfig.from_dict(read_json(source.file("generation_config.json")))
         return (model, report) if wants_report else model

@@ -2,24 +2,25 @@
 
 import os
 import posixpath
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from transformers.utils.hub import cached_file, resolve_revision
 
-from ..errors import NeighbourcapError, StorageError
+from ..checksums import check_tensors
+from ..errors import StorageError
 from ..memory.folder import MANIFEST, memory_files
 from ..memory.memory import NeighbourMemory
-from ..storage import read_json
+from ..storage import digest_json, naming_damage, read_json
 from ..vision.extractor import RegionExtractor
 from .configuration_base import BACKBONE_FOLDER, MEMORY_FOLDER
 
 SHIM_MODULE = "load_neighbourcap"
 CARD_FILE = "README.md"
 CURVES_FILE = "curves.png"
+TOKENIZER_FILE = "tokenizer.json"
 STARTER = "starter"
 STARTER_FOLDER = Path(__file__).resolve().parents[1] / STARTER
 _ACCESS_OPTIONS = ("cache_dir", "token", "local_files_only")
@@ -82,11 +83,34 @@ class ModelSource:
             raise StorageError(f"{self} isn't a whole neighbourcap model: it has no {name}.")
         return Path(found)
 
+    def weight_files(self) -> list[Path]:
+        with suppress(StorageError):
+            return [self.file("model.safetensors")]
+        with suppress(StorageError), naming_damage(str(self)):  # saved with `max_shard_size`
+            shards = read_json(self.file("model.safetensors.index.json"))["weight_map"].values()
+            return [self.file(name) for name in sorted(set(shards))]
+        return []  # loading will say what is missing
+
+    def check(self, weights: "ModelSource") -> None:
+        """Refuse damaged `weights`, or a tokenizer here that isn't the one that they were saved with."""
+        for file in weights.weight_files():
+            expected = check_tensors(file).get("tokenizer")
+            if expected and expected != tokenizer_checksum(tokenizer := self.file(TOKENIZER_FILE)):
+                raise StorageError(f"{tokenizer} is damaged, or isn't the one that {file} was saved with.")
+
     def memory(self) -> NeighbourMemory:
+        if self.is_local:
+            return NeighbourMemory.load(self.name)
         folder = self.file(MANIFEST).parent
-        for name in () if self.is_local else memory_files(folder):
+        for name in memory_files(folder):
             self.file(name)
         return NeighbourMemory.load(folder)
+
+
+def tokenizer_checksum(file: Path) -> str:
+    """Without the parts that transformers changes when a tokenizer is used, extended and saved again."""
+    stored = read_json(file)
+    return digest_json([stored.get(part) for part in ("normalizer", "pre_tokenizer", "model", "decoder")])
 
 
 def open_memory(name: str | os.PathLike[str] | NeighbourMemory) -> NeighbourMemory:
@@ -94,7 +118,7 @@ def open_memory(name: str | os.PathLike[str] | NeighbourMemory) -> NeighbourMemo
     if isinstance(name, NeighbourMemory):
         return name
     name = _with_starter(name)
-    if Path(name, MANIFEST).is_file():
+    if Path(name, MANIFEST).is_file() or any(Path(name).glob("segment-*.npy")):
         return NeighbourMemory.load(name)
     if Path(name).exists() and not Path(name, "config.json").is_file():
         raise StorageError(f"{name} is neither a memory nor a model: it has no {MANIFEST} or config.json.")
@@ -107,17 +131,6 @@ def open_memory(name: str | os.PathLike[str] | NeighbourMemory) -> NeighbourMemo
     if source.is_local and Path(source.name, BACKBONE_FOLDER).is_dir():
         memory.extractor = RegionExtractor(memory.extractor.spec, str(Path(source.name, BACKBONE_FOLDER)))
     return memory
-
-
-@contextmanager
-def naming_damage(what: str) -> Iterator[None]:
-    """The libraries report a damaged file in many ways, some as a bare Exception and without its name."""
-    try:
-        yield
-    except (NeighbourcapError, TypeError):  # the latter is a wrong argument
-        raise
-    except Exception as error:
-        raise StorageError(f"{what} is damaged or cut off: {error}") from error
 
 
 def push_options(kwargs: dict[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import copy
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 from PIL import Image
+from safetensors import SafetensorError
 from torch import Tensor
 from torch.nn import functional as F
 from transformers import AutoConfig
@@ -20,7 +21,8 @@ from transformers.utils.hub import cached_file
 
 from ..acceleration.int8 import quantise
 from ..acceleration.quick_layers import quicken
-from ..errors import ImageError, MissingExtraError, NeighbourcapError, SettingError
+from ..checksums import add_checksums, check_tensors
+from ..errors import ImageError, MissingExtraError, NeighbourcapError, SettingError, StorageError
 from ..storage import atomic_files, digest_file, digest_json, read_json, write_json
 from .downloads import weights_source
 from .families import BackboneOutput, family_of
@@ -101,6 +103,8 @@ class RegionExtractor:
                 with _naming_backbone(name), quiet_transformers():
                     config = AutoConfig.from_pretrained(name, trust_remote_code=False, **self._hub_options)
                     options = {"dtype": torch.float32, "use_safetensors": True, "trust_remote_code": False}
+                    if name != self.spec.backbone:  # embedded in a model
+                        check_tensors(Path(cached_file(name, "model.safetensors", **self._hub_options)))
                     weights = weights_source(name, self._hub_options)
                     model = family_of(config.model_type).load(weights, config, **options, **self._hub_options)
                 if self.spec.precision == "int8" and not quantise(model):
@@ -113,12 +117,15 @@ class RegionExtractor:
     def save_backbone(self, folder: Path) -> None:
         """Write the weights, unless `folder` has this revision of them already."""
         marker = folder / "revision.json"
-        if marker.exists() and read_json(marker).get("revision") == self.spec.revision:
-            return
+        with suppress(StorageError):  # what is missing or damaged is written anew
+            if read_json(marker).get("revision") == self.spec.revision:
+                check_tensors(folder / "model.safetensors")
+                return
         backbone = self.with_precision("float32").backbone
         marker.unlink(missing_ok=True)
         with atomic_files(folder) as staging, quiet_transformers():
             backbone.save_pretrained(staging)
+            add_checksums(staging)
         write_json(marker, {"revision": self.spec.revision})
 
     def unload(self) -> None:
@@ -189,5 +196,7 @@ def _naming_backbone(name: str) -> Iterator[None]:
         raise
     except ImportError as error:
         raise MissingExtraError(f"The backbone {name} needs another package. {str(error).strip()}") from error
+    except SafetensorError as error:
+        raise StorageError(f"The .safetensors file of the backbone {name} is damaged or cut off: {error}") from error
     except (OSError, ValueError) as error:
         raise SettingError(f"Couldn't load the backbone {name}: {error}") from error
