@@ -15,17 +15,25 @@ from neighbourcap.metrics.predictions import captions_by_id, read_predictions
 from neighbourcap.models.captioner import PLAIN_SEARCH
 from neighbourcap.models.stored_files import CARD_FILE
 from neighbourcap.storage import read_json, write_json, write_text
-from neighbourcap.training import card
 from neighbourcap.training.checkpoints import ARGUMENTS_FILE, read_state
+from neighbourcap.training.publishing import card
 from neighbourcap.training.stages import FIRST_STAGE_FOLDER
 
+# For each data set: what a model of it knows, its terms, and the Hub's id for such a licence.
 CREDITS = {
-    "Flickr8k": "It knows Flickr8k's world of people, dogs and the outdoors. That data set is by Hodosh, Young and "
-    "Hockenmaier (JAIR 2013), and its photos remain their owners'. Treat it, and this model, as for non-commercial "
-    "research.",
-    "UCM-Captions": "It knows aerial photos of 21 kinds, which are by Yang and Newsam (2010) and in the public domain. "
-    "The captions are by Qu et al. (2016), who state no licence. 55% of the test captions also occur in training, "
-    "which flatters every score.",
+    "Flickr8k": (
+        "It knows Flickr8k's world of people, dogs and the outdoors.",
+        "Flickr8k is by Hodosh, Young and Hockenmaier (JAIR 2013), and its photos remain their owners'. Treat it, and "
+        "this model, as for non-commercial research.",
+        "other",
+    ),
+    "UCM-Captions": (
+        "It knows aerial photos of 21 kinds. 55% of the test captions also occur in training, which flatters every "
+        "score.",
+        "The photos are by Yang and Newsam (2010) and in the public domain. The captions are by Qu et al. (2016), who "
+        "state no licence.",
+        "unknown",
+    ),
 }
 STARTER_MEMORY = (
     "The memory holds features of training photos with model-labelled captions, which the full model wrote. "
@@ -59,7 +67,7 @@ def training_of(run: Path, with_settings: bool) -> str:
     for stage in (folder for folder in (run / FIRST_STAGE_FOLDER, run) if folder.is_dir()):
         args = neighbourcap.CaptionTrainingArguments(**read_json(stage / ARGUMENTS_FILE))
         state = read_state(stage)
-        lines.append(f"- `{run.name}`: {card.training_summary(args, state)}, to {state.best_cider:.1f} CIDEr.")
+        lines.append(f"- {card.code(run.name)}: {card.training_summary(args, state)}, to {state.best_cider:.1f} CIDEr.")
         if with_settings:
             lines.append(f"\n{card.settings_block(neighbourcap.pipeline(stage).model.config, args)}\n")
     return "\n".join(lines).rstrip()
@@ -93,15 +101,16 @@ def main() -> None:
         full = scores_of(neighbourcap.pipeline(args.made_from).model, test, args.output_dir / FULL_MODEL_FILE, {})
         scores += f"\n\nThe full model that it was made from scores {full['cider']:.2f} CIDEr (`{FULL_MODEL_FILE}`)."
     runs = [args.made_from] if args.made_from else [*map(Path, args.model)]
-    members = f"Its members are {', '.join(f'`{run}`' for run in runs)}.\n\n" if len(runs) > 1 else ""
+    members = f"Its members are {', '.join(card.code(str(run)) for run in runs)}.\n\n" if len(runs) > 1 else ""
     runs = [run for run in runs if run.parent not in runs]  # a run's lines cover its first stage
     training = members + (
         f"On the training split alone, with {args.hardware}. Times leave out feature extraction, and CIDEr is on "
         "validation at beam 3.\n\n" + "\n".join(training_of(run, with_settings=not members) for run in runs)
     )
-    limits = [CREDITS[args.data_name], STARTER_MEMORY if args.made_from else card.MEMORY_LIMIT]
+    world, *terms = CREDITS[args.data_name]
+    limits = [world, STARTER_MEMORY if args.made_from else card.MEMORY_LIMIT]
     location = name if args.made_from else f"runs/{name}"
-    text = card.Card(name, location, args.data_name, "test", own, scores, training, limits).text(pipe.model)
+    text = card.Card(name, location, args.data_name, "test", own, scores, training, limits, *terms).text(pipe.model)
     write_text(args.output_dir / CARD_FILE, text)
     print(json.dumps(columns, indent=2))
 

@@ -9,6 +9,9 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
+import yaml
+
+LICENCES = ("unknown", "other", "mit", "cc-by-4.0")  # a few of the Hub's
 TOKEN = "good-token"
 REPO = r"(?P<repo>[^/]+/[^/]+)"
 
@@ -59,6 +62,16 @@ class Handler(BaseHTTPRequestHandler):
         self.server.repos.setdefault(repo, {})
         self.server.private.setdefault(repo, request.get("visibility") == "private")
         self.reply({"url": f"{self.server.url}/{repo}"}, status)
+
+    def validate_card(self, body):
+        header = re.match(r"---\n(.*?)\n---\n", json.loads(body)["content"], re.DOTALL)
+        metadata, errors = yaml.safe_load(header[1]) if header else {}, []
+        if metadata.get("license", "other") not in LICENCES:
+            errors.append(f'"license" must be one of [{", ".join(LICENCES)}]')
+        for result in (result for model in metadata.get("model-index", ()) for result in model["results"]):
+            if not re.fullmatch(r"([\w-]+/)?[\w.-]+", result["dataset"]["type"], re.ASCII):
+                errors.append('"dataset.type" fails to match the required pattern')
+        self.reply({"errors": [{"message": error} for error in errors]}, 400 if errors else 200)
 
     def info(self, body, repo):
         self.reply({"id": repo, "sha": self.server.sha(repo), "private": self.server.private[repo]})
@@ -115,7 +128,7 @@ class Handler(BaseHTTPRequestHandler):
 
 ROUTES = {
     "/api/repos/create": Handler.create,
-    "/api/validate-yaml": lambda handler, body: handler.reply({}),
+    "/api/validate-yaml": Handler.validate_card,
     f"/api/models/{REPO}(?:/revision/.+|/auth-check/write)?": Handler.info,
     f"/api/models/{REPO}/preupload/.+": Handler.preupload,
     f"/api/models/{REPO}/commit/.+": Handler.commit,

@@ -11,7 +11,7 @@ import toy_world
 
 import neighbourcap
 from neighbourcap.data.formats.base import FORMATS
-from neighbourcap.training.recipes import all_setting_types
+from neighbourcap.training.plan.recipes import all_setting_types
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "model_cards/README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -38,6 +38,14 @@ def test_the_hub_and_the_manual_get_the_cards_figures(name):
     assert tuple(map(float, stated)) == pytest.approx(table["cider"], abs=0.051)
 
 
+@pytest.mark.parametrize("name", DATA_OF)
+def test_a_card_states_the_terms_of_its_data_apart_from_the_codes_licence(name):
+    card = ModelCard.load(ROOT / "model_cards" / name / "README.md")
+    assert card.data.license == ("unknown" if name == "ucm" else "other")
+    assert {result.dataset_type for result in card.data.eval_results} == {DATA_OF[name]}
+    assert ("state no licence" if name == "ucm" else "non-commercial") in card.text.partition("## Terms")[2]
+
+
 @pytest.mark.real_data
 @needs_data
 def test_the_starter_model_is_within_3_cider_of_its_full_model(capsys):

@@ -11,7 +11,7 @@ import toy_world
 import yaml
 
 import neighbourcap
-from neighbourcap.training.stepper import Stepper
+from neighbourcap.training.loop.stepper import Stepper
 
 SCRIPTS = Path(__file__).parents[1] / "scripts"
 

@@ -10,14 +10,12 @@ import numpy as np
 import torch
 
 from neighbourcap import AiAConfig, CaptionTrainingArguments
-from neighbourcap.data.collator import Collator
 from neighbourcap.data.processes import Processes
 from neighbourcap.metrics.reward import CiderReward
 from neighbourcap.text.tokenizers import EOS_ID
-from neighbourcap.training.accelerator import build_accelerator
+from neighbourcap.training.loop.stepper import Stepper
 from neighbourcap.training.model_setup import new_model
 from neighbourcap.training.objectives import CrossEntropy, SelfCritical
-from neighbourcap.training.stepper import Stepper
 from neighbourcap.vision.extractor import RegionExtractor
 from neighbourcap.vision.feature_spec import FeatureSpec
 
@@ -62,9 +60,8 @@ class Ours:
         settings = {"global_batch_size": TRAIN_IMAGES, "max_steps": 10**6, "learning_rate": 1e-9}
         settings |= {"label_smoothing_factor": 0.0, "scst_baseline": "leave_one_out", "mixed_precision": "no"}
         args = CaptionTrainingArguments(str(self.inputs.folder), **settings)
-        processes, collator = Processes.alone(torch.device("cpu")), Collator(self._model(), self.inputs.split)
-        loss = CrossEntropy(collator, args) if objective == "xe" else SelfCritical(collator, args, None)
-        stepper, numbers = Stepper(build_accelerator(args, processes), processes, loss, args), itertools.count()
+        loss = (CrossEntropy if objective == "xe" else SelfCritical)(self._model(), self.inputs.split, args)
+        stepper, numbers = Stepper(loss, args, Processes.alone(torch.device("cpu"))), itertools.count()
         return lambda: stepper.step(next(numbers))
 
     def xe(self) -> Work:

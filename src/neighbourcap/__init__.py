@@ -34,8 +34,8 @@ if TYPE_CHECKING:
     from .metrics.caption_metric import CaptionMetric
     from .metrics.comparison import compare_captions
     from .metrics.scores import score_captions
-    from .training.arguments import CaptionTrainingArguments
-    from .training.recipes import load_recipe
+    from .training.plan.arguments import CaptionTrainingArguments
+    from .training.plan.recipes import load_recipe
     from .training.trainer import CaptionTrainer
 
 __version__ = version("neighbourcap")
@@ -80,7 +80,7 @@ _LAZY = {
     "CaptionMetric": "metrics.caption_metric",
     "CaptionPipeline": "inference.pipeline",
     "CaptionTrainer": "training.trainer",
-    "CaptionTrainingArguments": "training.arguments",
+    "CaptionTrainingArguments": "training.plan.arguments",
     "add_to_memory": "data.memory_edits",
     "attach_neighbours": "data.neighbours",
     "build_demo": "apps.demo",
@@ -90,7 +90,7 @@ _LAZY = {
     "explain": "apps.explanation",
     "export_memory": "data.memory_export",
     "load_captions": "data.loading",
-    "load_recipe": "training.recipes",
+    "load_recipe": "training.plan.recipes",
     "pipeline": "inference.pipeline",
     "register_format": "data.formats",
     "remove_from_memory": "data.memory_edits",

@@ -12,6 +12,9 @@ from toy_world import same_weights
 
 import neighbourcap
 
+STALE = ["member-0/model.safetensors", "member-1/memory/segment-a.keys.npy", "memory/segment-a.keys.npy"]
+STALE += ["run/memory/segment-a.keys.npy"]
+USERS_OWN = ["notes.md", "member-list/names.txt", "last-year/memory/segment-a.keys.npy"]
 CLIENT = """
 import contextlib, io, json, os, signal, sys
 from huggingface_hub import constants
@@ -19,8 +22,8 @@ assert constants.ENDPOINT.startswith("http://127.0.0.1:")
 from transformers import pipeline
 import neighbourcap
 from neighbourcap.cli.main import main
-from neighbourcap.training import hub
-from neighbourcap.training.stepper import Stepper
+from neighbourcap.training.publishing import hub
+from neighbourcap.training.loop.stepper import Stepper
 
 hub._RETRY_SECONDS = (0, 0)
 commands, photo, results, step = json.loads(sys.argv[1]), sys.argv[2], {}, Stepper.step
@@ -32,11 +35,22 @@ def stop_at_five(self, number):
 
 Stepper.step = stop_at_five
 for name, command in commands.items():
-    with contextlib.redirect_stderr(io.StringIO()) as messages, contextlib.redirect_stdout(io.StringIO()):
-        results[name] = [main(command), messages.getvalue()]
+    with contextlib.redirect_stderr(io.StringIO()) as messages, contextlib.redirect_stdout(io.StringIO()) as printed:
+        results[name] = [main(command), messages.getvalue(), printed.getvalue()]
 pipe = pipeline("image-to-text", model="user/pushed", trust_remote_code=True)
 neighbourcap.CaptionEnsemble([pipe.model, "user/pushed"]).push_to_hub("user/pair")
 pipe.model.save_pretrained("copy", push_to_hub=True)
+results["exposing"], processor = [], pipe.model.get_processor()
+for part in (pipe.model, pipe, processor):
+    for push in (
+        lambda: part.push_to_hub("user/open", private=True),
+        lambda: part.save_pretrained("open", push_to_hub=True, repo_id="user/open", private=True),
+    ):
+        try:
+            push()
+        except neighbourcap.NeighbourcapError as error:
+            results["exposing"].append(str(error))
+processor.push_to_hub("user/processor", private=True)
 pipes = [pipe, *(neighbourcap.pipeline(f"user/{name}") for name in ("pushed", "pair", "copy", "mine"))]
 results["captions"] = [pipe(photo) for pipe in pipes]
 print(json.dumps(results))
@@ -61,12 +75,23 @@ def session(tmp_path_factory, train_command, photo_files):
         "exposed": ["publish", "user/down", "--model", "resumed", "--private"],
         "cardless": ["publish", "user/none", "--model", "resumed", "--card", "missing"],
         "refused": ["publish", "user/down", "--model", "resumed"],
+        "down_twice": train_command(folder / "two", max_steps=1, then="scst", push_to_hub=True, hub_model_id="down"),
+        "bad_card": train_command(folder / "bad-card", max_steps=1, push_to_hub=True, license="mine"),
+        "mended": train_command(
+            folder / "bad-card", resume_from_checkpoint=True, push_to_hub=True, hub_model_id="mended", license="MIT"
+        ),
+        "over_ensemble": train_command(folder / "over", max_steps=2, push_to_hub=True),
+        "run": train_command(folder / "kept", max_steps=2, push_to_hub=True),
+        "over_run": ["publish", "user/kept", "--model", "resumed", "--model", "down"],
+        "run_again": train_command(folder / "again", max_steps=3, resume_from_checkpoint="user/kept"),
     }
     (folder / "card").mkdir()
     (folder / "card/README.md").write_text('captioner = neighbourcap.pipeline("runs/both")')
     (folder / "card/predictions.json").write_text("[]")
     with running_hub() as hub:
         hub.trained_during_upload = None
+        hub.repos |= {"user/open": {}, "user/over": dict.fromkeys(STALE + USERS_OWN, b"old")}
+        hub.private |= {"user/open": False, "user/over": False}
 
         def refuses_commit(repo):
             """`down` always fails. The first upload of `pushed` hangs until training is over, and then fails."""
@@ -145,10 +170,39 @@ def test_publishing_says_why_it_cannot(session, name, message):
     assert "user/none" not in hub.repos
 
 
-def test_a_hub_that_is_down_never_ends_a_run(session):
+def test_a_private_upload_never_goes_to_a_public_repository(session):
+    hub, _, results = session
+    assert ["exists and is public" in message for message in results["exposing"]] == [True] * 6
+    assert not hub.repos["user/open"]
+    assert hub.private["user/processor"]
+    assert "processor_config.json" in hub.repos["user/processor"]
+
+
+def test_an_upload_removes_only_the_model_that_it_replaces(session):
+    hub, _, results = session
+    assert [results[name][0] for name in ("over_ensemble", "run", "over_run", "run_again")] == [0] * 4
+    assert hub.repos["user/over"].keys() & {*STALE, *USERS_OWN} == set(USERS_OWN)
+    assert not [path for path in hub.repos["user/kept"] if path.startswith(("memory/", "backbone/", "model."))]
+    assert "at step 2" in results["run_again"][1]
+
+
+def test_a_refused_card_is_explained_and_the_model_goes_up_without_it(session):
+    hub, _, results = session
+    status, messages, printed = results["bad_card"]
+    assert status == 2
+    assert '"license" must be one of' in messages.partition("card didn't reach user/bad-card")[2]
+    assert "cider" in json.loads(printed)
+    assert hub.repos["user/bad-card"].keys() & {"model.safetensors", "README.md"} == {"model.safetensors"}
+    assert results["mended"][0] == 0
+    assert b"license: mit" in hub.repos["user/mended"]["README.md"]
+
+
+def test_a_hub_that_is_down_lets_the_training_end_and_then_fails_the_command(session):
     _, folder, results = session
-    assert results["down"][0] == 0
+    assert (results["down"][0], results["down_twice"][0]) == (2, 2)
+    assert "Try later" in results["down"][1].partition("The model didn't reach")[2]
     assert "The model is whole in" in results["down"][1]
+    assert (folder / "two/scores.json").exists()
     assert same_weights(folder / "down", folder / "pushed")
 
 

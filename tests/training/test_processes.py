@@ -18,6 +18,8 @@ from neighbourcap.cli.main import main
 WATCHED = """
 import json, os, sys
 from pathlib import Path
+from transformers import TrainerCallback
+from neighbourcap import CaptionTrainer, CaptionTrainingArguments, load_captions
 from neighbourcap.cli.main import main
 from neighbourcap.data.collator import Collator
 from neighbourcap.data.feature_cache import FeatureCache
@@ -33,6 +35,14 @@ for name, command in json.loads((folder / "commands.json").read_text()).items():
     seen = []
     assert main(command) == 0
     (folder / f"{name}-{os.environ['RANK']}.json").write_text(json.dumps(seen))
+
+class StopsOnOneProcess(TrainerCallback):
+    def on_step_end(self, args, state, control, **_):
+        control.should_training_stop = state.global_step == 2 and not state.is_world_process_zero
+
+args = CaptionTrainingArguments(folder / "stopped", model_name_or_path=folder / "xe", max_steps=9, disable_tqdm=True)
+trainer = CaptionTrainer(None, args, load_captions(sys.argv[2])["train"], callbacks=[StopsOnOneProcess])
+assert trainer.train()["steps"] == 2
 """
 
 
@@ -70,7 +80,7 @@ def test_all_work_is_shared_and_each_image_counts_once(train_command, toy_dir, t
     }
     (tmp_path / "commands.json").write_text(json.dumps(commands))
     (tmp_path / "watched.py").write_text(WATCHED)
-    printed = launch(tmp_path / "watched.py", tmp_path)
+    printed = launch(tmp_path / "watched.py", tmp_path, toy_dir)
     assert printed.count('"cider"') == 4
 
     def shares(name, kind):

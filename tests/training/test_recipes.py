@@ -8,8 +8,8 @@ import torch
 import neighbourcap
 from neighbourcap import NeighbourcapError, load_recipe
 from neighbourcap.cli.main import main
-from neighbourcap.training.recipes import recipe_names
-from neighbourcap.training.schedule import learning_rate, rows_of_step, steps_for_epochs
+from neighbourcap.training.plan.recipes import recipe_names
+from neighbourcap.training.plan.schedule import learning_rate_factor, rows_of_step, with_length
 
 NEIGHBOURS_MATTER = [f"paper-{decoder}{aia}" for decoder in ("fc", "updown", "aoa") for aia in ("", "-aia")]
 
@@ -55,10 +55,11 @@ def test_every_recipe_loads(name):
 )
 def test_the_papers_schedules(name, batch, rates):
     args, images = load_recipe(name, output_dir="out")[1], 113_287
-    args.max_steps = steps_for_epochs(args, images)
+    args = with_length(args, images)
     assert args.global_batch_size == batch
     assert round(args.max_steps * batch / images) == (20 if "scst" in name else 30)
-    assert {epoch: learning_rate(args, int(epoch * images / batch), images) for epoch in rates} == pytest.approx(rates)
+    factors = {epoch: learning_rate_factor(args, images, int(epoch * images / batch)) for epoch in rates}
+    assert {epoch: args.learning_rate * factor for epoch, factor in factors.items()} == pytest.approx(rates)
 
 
 def test_each_epoch_shows_each_image_once_in_a_new_order():

@@ -13,8 +13,8 @@ from neighbourcap import NeighbourcapError
 from neighbourcap.cli.main import main
 from neighbourcap.training import checkpoints
 from neighbourcap.training.checkpoints import checkpoints_in
+from neighbourcap.training.loop.stepper import Stepper
 from neighbourcap.training.run_folder import sole_writer
-from neighbourcap.training.stepper import Stepper
 
 RUN = {"max_steps": 9, "save_steps": 3, "eval_steps": 4, "logging_steps": 2, "save_total_limit": 1}
 KILLED_WHILE_SAVING = """
@@ -141,3 +141,19 @@ def test_resuming_as_another_run_is_refused(train_command, toy_dir, tmp_path, ca
 def test_two_runs_cannot_write_to_one_folder(trainer_for, tmp_path):
     with sole_writer(tmp_path / "run"), pytest.raises(NeighbourcapError, match="Another run is writing"):
         trainer_for().train()
+
+
+def test_a_folder_that_cannot_be_written_is_named_with_the_cause(train_command, tmp_path, monkeypatch, capsys):
+    """Root ignores a folder's mode, so the system's refusal is played here, as on a disk that is mounted read-only."""
+    folder, real = tmp_path / "run", os.open
+
+    def refuse(path, flags, *args, **options):
+        if str(path).startswith(str(folder)) and flags & (os.O_WRONLY | os.O_RDWR):
+            raise OSError(errno.EROFS, os.strerror(errno.EROFS), path)
+        return real(path, flags, *args, **options)
+
+    monkeypatch.setattr(os, "open", refuse)
+    (tmp_path / "file").touch()
+    for place, cause in ((folder, "Read-only file system"), (tmp_path / "file/run", "Not a directory")):
+        assert main(train_command(place)) == 2
+        assert capsys.readouterr().err.startswith(f"neighbourcap: Couldn't write to {place}: {cause}.")

@@ -15,16 +15,17 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from toy_world import NOTHING_RANDOM, same_weights
 
 import neighbourcap
-from neighbourcap import CaptionTrainer, NeighbourcapError
+from neighbourcap import NeighbourcapError
 from neighbourcap.cli.main import main
 from neighbourcap.training.checkpoints import checkpoints_in
-from neighbourcap.training.stepper import Stepper
+from neighbourcap.training.loop.stepper import Stepper
+from neighbourcap.training.validation import Validation
 
 
 def scripted_validation(monkeypatch, ciders):
-    real, remaining = CaptionTrainer._scores, iter(ciders)
+    real, remaining = Validation.scores, iter(ciders)
     monkeypatch.setattr(
-        CaptionTrainer, "_scores", lambda *args, **options: real(*args, **options) | {"cider": next(remaining, 0.0)}
+        Validation, "scores", lambda *args, **options: real(*args, **options) | {"cider": next(remaining, 0.0)}
     )
 
 

@@ -4,12 +4,10 @@ import argparse
 import logging
 from pathlib import Path
 
-from huggingface_hub import HfApi
-from huggingface_hub.utils import httpx
-
-from ..errors import NeighbourcapError, SettingError, StorageError
+from ..errors import StorageError
 from ..models.ensemble import load_captioner
 from ..models.stored_files import CARD_FILE
+from ..models.uploading import naming_refusal
 
 logger = logging.getLogger(__name__)
 
@@ -29,20 +27,7 @@ def run(args: argparse.Namespace) -> int:
         logger.warning("The model has no card, and goes without one. --card names one.")
     if model.memory:
         logger.warning("The model's memory goes with it, and holds its captions as text.")
-    try:
-        api = HfApi()
-        if (
-            args.private
-            and not api.repo_info(api.create_repo(args.repo_id, private=True, exist_ok=True).repo_id).private
-        ):
-            raise SettingError(f"{args.repo_id} exists and is public, but --private asks for a private one.")
-        commit = model.push_to_hub(args.repo_id, card=card)
-    except NeighbourcapError:
-        raise
-    except (OSError, ValueError, httpx.HTTPError) as error:
-        raise StorageError(
-            f"Can't publish to {args.repo_id}: {' '.join(str(error).split())}\n"
-            "Check the name, and log in with `hf auth login` and a token that may write there."
-        ) from error
+    with naming_refusal(args.repo_id, StorageError):
+        commit = model.push_to_hub(args.repo_id, private=args.private or None, card=card)
     print(commit.repo_url)
     return 0

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any, get_args
 
-from ..training.recipes import all_setting_types, recipe_names
+from ..training.plan.recipes import all_setting_types, recipe_names
 from ._data_options import add_data_arguments, data_options
 
 _THEN = "then."
@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from ..data.loading import load_captions
     from ..data.processes import Processes
+    from ..training.publishing.hub import PushError
     from ..training.stages import plan_stages, run_stages
 
     given = {name.removeprefix("set:"): value for name, value in vars(args).items() if name.startswith("set:")}
@@ -41,7 +42,13 @@ def run(args: argparse.Namespace) -> int:
     stages = plan_stages(args.recipe, flags, args.then, then_flags)
     processes = Processes.launched()
     data = load_captions(args.data, **data_options(args))
-    scores = run_stages(stages, data, Path(args.data).resolve().stem if Path(args.data).exists() else args.data)
-    if processes.is_main:
-        print(json.dumps(scores, indent=2))
+    scores = None
+    try:
+        scores = run_stages(stages, data, Path(args.data).resolve().stem if Path(args.data).exists() else args.data)
+    except PushError as error:
+        scores = error.scores
+        raise
+    finally:
+        if scores and processes.is_main:
+            print(json.dumps(scores, indent=2))
     return 0

@@ -32,7 +32,7 @@ class Processes:
             return cls.alone(model=model)
         from accelerate import PartialState
 
-        state = PartialState(cpu=choose_device().type != "cuda", timeout=PATIENCE)
+        state = PartialState(cpu=choose_device(model=model).type != "cuda", timeout=PATIENCE)
         return cls(state.process_index, state.num_processes, state.device)
 
     @property

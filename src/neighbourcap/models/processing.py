@@ -14,11 +14,12 @@ from ..storage import atomic_files, read_json, write_json
 from ..text.caption_encoder import CaptionEncoder
 from ..vision.preprocessing import build_image_processor, pad_pixels, photo_pixels
 from .stored_files import SHIM_MODULE, ModelSource, naming_damage, push_options
+from .uploading import StaysPrivate
 
 _CONFIG_FILE = "processor_config.json"
 
 
-class CaptionProcessor(ProcessorMixin):
+class CaptionProcessor(StaysPrivate, ProcessorMixin):
     """`image_processor` is None for a model that was trained on precomputed regions."""
 
     def __init__(self, image_processor: Any = None, tokenizer: Any = None) -> None:

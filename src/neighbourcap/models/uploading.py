@@ -4,14 +4,58 @@ import os
 import re
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from huggingface_hub import HfApi
+from huggingface_hub.utils import httpx
 
-from ..errors import SettingError
+from ..errors import NeighbourcapError, SettingError
 from ..storage import write_text
 from .stored_files import CARD_FILE, CURVES_FILE
+
+# What an upload removes of the model that it replaces. `*` also matches slashes, so no pattern may begin with one:
+# a run's checkpoint and the user's own folders must stay.
+MODEL_FILES = [
+    *("model.safetensors", "memory/manifest.json", "memory/segment-*", "backbone/*.json", "backbone/*.safetensors"),
+    *("member-[0-9]/*", "member-[0-9][0-9]/*"),
+]
+
+
+def open_repo(api: HfApi, repo_id: str, private: bool | None) -> str:
+    """Create the repository unless it exists, and return its full id. The Hub ignores `private` for one that does."""
+    repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
+    if private and not api.repo_info(repo_id).private:
+        raise SettingError(f"{repo_id} exists and is public, but a private repository was asked for.")
+    return repo_id
+
+
+def one_line(error: Exception) -> str:
+    """The Hub gives its reason after the first line."""
+    return " ".join(str(error).split()) or repr(error)
+
+
+@contextmanager
+def naming_refusal(repo_id: str, kind: type[NeighbourcapError]) -> Iterator[None]:
+    try:
+        yield
+    except NeighbourcapError:
+        raise
+    except (OSError, ValueError, httpx.HTTPError) as error:
+        raise kind(
+            f"Can't push to {repo_id} on the Hub: {one_line(error)}\n"
+            "Check the name, and log in with `hf auth login` and a token that may write there."
+        ) from error
+
+
+class StaysPrivate:
+    """For a class that keeps transformers' uploader."""
+
+    def push_to_hub(self, repo_id: str, **options: Any) -> Any:
+        repo_id = open_repo(HfApi(token=options.get("token")), repo_id, options.get("private"))
+        return super().push_to_hub(repo_id, **options)  # type: ignore[misc]
 
 
 class Uploads:
@@ -39,7 +83,7 @@ class Uploads:
         if card is not None and not Path(card, CARD_FILE).is_file():
             raise SettingError(f"{card} isn't the folder of a model card: it has no {CARD_FILE}.")
         api = HfApi(token=token)
-        repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
+        repo_id = open_repo(api, repo_id, private)
         if revision is not None and not revision.startswith("refs/pr"):
             api.create_branch(repo_id, branch=revision, exist_ok=True)
         with tempfile.TemporaryDirectory() as folder:
@@ -53,13 +97,14 @@ class Uploads:
                 commit_message=commit_message,
                 commit_description=commit_description,
                 create_pr=create_pr,
-                delete_patterns=["*memory/segment-*"],
+                delete_patterns=MODEL_FILES,
             )
 
 
 def _copy_card(source: Path, target: Path, repo_id: str) -> None:
     """The card's example then loads the model from the Hub."""
     text = (source / CARD_FILE).read_text(encoding="utf-8")
-    write_text(target / CARD_FILE, re.sub(r'(?<=captioner = neighbourcap\.pipeline\(")[^"]*', repo_id, text))
+    location = r'(?<=captioner = neighbourcap\.pipeline\(")(\\.|[^"\\])*'
+    write_text(target / CARD_FILE, re.sub(location, repo_id, text))
     for file in (*source.glob(CURVES_FILE), *source.glob("predictions*.json")):
         shutil.copyfile(file, target / file.name)

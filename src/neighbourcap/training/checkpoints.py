@@ -1,15 +1,15 @@
 """`checkpoint-<step>/`: a loadable model, and all that its run needs to go on. Nothing in it is a pickle."""
 
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import transformers
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from ..errors import StorageError
-from ..models.modeling_base import CaptionModel
 from ..models.stored_files import naming_damage
 from ..storage import FORMAT_VERSIONS, atomic_path, check_format, read_json, remove_folder, write_json
 
@@ -20,7 +20,9 @@ _BEST_FILE = "best.safetensors"
 
 
 @dataclass
-class TrainerState:
+class TrainerState(transformers.TrainerState):
+    """Callbacks also find the fields of transformers' state here. Only those below are stored."""
+
     format_version: int = FORMAT_VERSIONS["checkpoint"]
     global_step: int = 0
     best_cider: float | None = None
@@ -31,9 +33,16 @@ class TrainerState:
     data_fingerprint: str | None = None
     memory_fingerprint: str | None = None
     num_processes: int = 1
+    cider_at_start: float | None = None
+    optimizer: str | None = None
+    optimizer_values: dict[str, Any] = field(default_factory=dict)
+    stateful_callbacks: dict[str, Any] = field(default_factory=dict)
     scaler: dict[str, Any] | None = None
     unlogged: list[dict[str, float]] = field(default_factory=list)
     log_history: list[dict[str, float]] = field(default_factory=list)
+
+    def stored(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in TrainerState.__annotations__}
 
 
 def checkpoints_in(folder: Path) -> list[Path]:
@@ -43,31 +52,22 @@ def checkpoints_in(folder: Path) -> list[Path]:
 
 
 def save_checkpoint(
-    run_folder: Path,
-    model: CaptionModel,
-    arguments: dict[str, Any],
-    state: TrainerState,
-    optimizer: dict[str, Tensor],
-    best_weights: dict[str, Tensor] | None,
-) -> Path:
-    target = run_folder / f"checkpoint-{state.global_step}"
+    model: Any, args: Any, state: TrainerState, optimizer: dict[str, Tensor], best_weights: dict[str, Tensor] | None
+) -> None:
+    """Older checkpoints go only once the new one is whole."""
+    target = Path(args.output_dir, f"checkpoint-{state.global_step}")
     with atomic_path(target) as folder:
         model.save_pretrained(folder, as_checkpoint=True)
         save_file(optimizer, folder / OPTIMIZER_FILE)
         if best_weights is not None:
             save_file(best_weights, folder / _BEST_FILE)
-        write_json(folder / ARGUMENTS_FILE, arguments)
-        write_json(folder / STATE_FILE, asdict(state))
+        write_json(folder / ARGUMENTS_FILE, args.to_dict())
+        write_json(folder / STATE_FILE, state.stored())
         if target.exists():  # from before the run was taken back to an earlier checkpoint
             remove_folder(target)
-    return target
-
-
-def rotate_checkpoints(newest: Path, limit: int | None) -> None:
-    every = checkpoints_in(newest.parent)
-    if limit is not None:
-        for path in every[: every.index(newest) + 1][:-limit]:
-            remove_folder(path)
+    every = checkpoints_in(target.parent)
+    for path in every[: every.index(target) + 1][: -args.save_total_limit] if args.save_total_limit else ():
+        remove_folder(path)
 
 
 def read_state(checkpoint: Path) -> TrainerState:
@@ -82,5 +82,8 @@ def read_state(checkpoint: Path) -> TrainerState:
 def read_tensors(checkpoint: Path, state: TrainerState) -> tuple[dict[str, Tensor], dict[str, Tensor] | None]:
     """The optimiser's moments, and the best weights so far."""
     with naming_damage(f"The checkpoint {checkpoint}"):
-        best = None if state.best_step is None else load_file(checkpoint / _BEST_FILE)
-        return load_file(checkpoint / OPTIMIZER_FILE), best and {name: weight.clone() for name, weight in best.items()}
+        return _read(checkpoint / OPTIMIZER_FILE), None if state.best_step is None else _read(checkpoint / _BEST_FILE)
+
+
+def _read(file: Path) -> dict[str, Tensor]:
+    return {name: tensor.clone() for name, tensor in load_file(file).items()}  # the file is rotated away later

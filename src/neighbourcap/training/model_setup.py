@@ -46,9 +46,8 @@ def load_single_model(
     model = load_captioner(name, **options)
     if not isinstance(model, CaptionModel):
         raise SettingError(f"{name} is an ensemble. Train its members one by one.")
-    saved = model.config.to_dict() | {
-        "family": next(key for key, family in FAMILIES.items() if isinstance(model, family))
-    }
+    family = next(key for key, kind in FAMILIES.items() if isinstance(model, kind))
+    saved = model.config.to_dict() | {"family": family}
     changed = {key: value for key, value in (settings or {}).items() if saved.get(key) != value}
     for key, value in changed.items():
         if not (may_adjust and key in ADJUSTABLE and key in saved):
@@ -60,9 +59,7 @@ def new_extractor(config: CaptionConfig, dataset: Dataset) -> RegionExtractor:
     if "features" in dataset.column_names:
         return RegionExtractor(FeatureSpec(_usual_width(dataset["features"][:_WIDTH_SAMPLE])))
     if config.backbone is None:
-        raise DataError(
-            "These settings have no backbone: they are for precomputed regions. Name those with --features."
-        )
+        raise DataError("These settings have no backbone, and need precomputed regions. Name those with --features.")
     extractor = RegionExtractor.from_backbone(
         config.backbone,
         grid=config.region_grid,
@@ -94,7 +91,7 @@ def family_of(config: CaptionConfig) -> Any:
 def check_buildable(config: CaptionConfig) -> None:
     """Find a wrong name or size now, and not after an hour of extraction."""
     with torch.device("meta"), warnings.catch_warnings(action="ignore"):
-        family_of(config)(config)
+        family_of(config)(copy.deepcopy(config))
 
 
 def new_model(config: CaptionConfig, extractor: RegionExtractor, split: CachedSplit) -> CaptionModel:
@@ -122,11 +119,11 @@ def with_new_words(model: CaptionModel, split: CachedSplit) -> CaptionModel:
     """The model with room for the split's frequent words; itself, if it needs none."""
     config = model.config
     tokenizer = extend_tokenizer(model.tokenizer, _all_captions(split), config.min_word_count)
-    config.max_caption_tokens = _fit_length(tokenizer, split, config.max_caption_tokens)
-    if len(tokenizer) == config.vocab_size:
+    longest = _fit_length(tokenizer, split, config.max_caption_tokens)
+    if (len(tokenizer), longest) == (config.vocab_size, config.max_caption_tokens):
         return model
     logger.info("The vocabulary gains %d words.", len(tokenizer) - config.vocab_size)
-    return _rebuilt(model, tokenizer, vocab_size=len(tokenizer))
+    return _rebuilt(model, tokenizer, vocab_size=len(tokenizer), max_caption_tokens=longest)
 
 
 def _rebuilt(model: CaptionModel, tokenizer: Any, **changes: Any) -> CaptionModel:
@@ -135,14 +132,12 @@ def _rebuilt(model: CaptionModel, tokenizer: Any, **changes: Any) -> CaptionMode
     for name, weight in rebuilt.state_dict().items():  # only the vocabulary's axis grows
         weight[tuple(map(slice, trained[name].shape))] = trained[name]
     rebuilt.tokenizer, rebuilt.extractor, rebuilt.memory = tokenizer, model.extractor, model.memory
-    rebuilt.generation_config = model.generation_config
+    rebuilt.generation_config = copy.deepcopy(model.generation_config)
     return rebuilt
 
 
 def _all_captions(split: CachedSplit) -> Iterator[str]:
-    return (
-        caption for part in split.table.iter(_ROWS_AT_ONCE) for captions in part["captions"] for caption in captions
-    )
+    return (text for part in split.table.iter(_ROWS_AT_ONCE) for texts in part["captions"] for text in texts)
 
 
 def _fit_length(tokenizer: Any, split: CachedSplit, limit: int | None) -> int:

@@ -11,12 +11,11 @@ import torch
 from torch import Tensor, nn
 
 from ..data.collator import Collator
+from ..data.extraction import CachedSplit
 from ..errors import SettingError, TrainingError
 from ..metrics.caption_stats import dangling_share
 from ..metrics.reward import CiderReward
 from ..text.caption_encoder import IGNORED_LABEL
-from ..text.tokenizers import EOS_ID
-from .arguments import CaptionTrainingArguments
 
 RewardFunction = Callable[[list[str], list[list[str]]], Sequence[float]]
 
@@ -28,10 +27,22 @@ class Batch:
     weight: float  # what its mean loss is a mean over, so that a step doesn't depend on how it is split
 
 
-class CrossEntropy:
-    def __init__(self, collator: Collator, args: CaptionTrainingArguments) -> None:
-        self.collator, self.model, self.args = collator, collator.model, args
+class Objective:
+    """Makes a batch of some rows, and gives its loss and what else there is to log."""
 
+    batch: Callable[..., Batch]
+    loss: Callable[..., tuple[Tensor, dict[str, Any]]]
+
+    def __init__(self, model: Any, split: CachedSplit, args: Any) -> None:
+        self.model, self.args, self.images = model, args, len(split)
+        searches = model.config.reads_neighbours  # only a refiner is trained on them
+        self.collator = Collator(model, split, args.spare_neighbours, args.neighbour_dropout, searches)
+
+    def frozen_parameters(self, progress: float) -> list[nn.Parameter]:
+        return []
+
+
+class CrossEntropy(Objective):
     def batch(self, rows: Sequence[int], rng: np.random.Generator) -> Batch:
         references = self.collator.references(rows)
         inputs = self.collator.images(rows, rng) | self.model.training_inputs(references)
@@ -46,26 +57,23 @@ class CrossEntropy:
             scheduled_sampling=self.args.scheduled_sampling * progress,
             output_logits=False,
         )
-        return output.loss, {} if output.attribute_loss is None else {"attribute_loss": output.attribute_loss}
+        return output.loss, _side_losses(output)
 
     def frozen_parameters(self, progress: float) -> list[nn.Parameter]:
         return self.model.frozen_parameters(progress)
 
 
-class SelfCritical:
+class SelfCritical(Objective):
     """Samples through `forward`, where DDP sees it, so one pass gives the captions and their gradient."""
 
-    def __init__(self, collator: Collator, args: CaptionTrainingArguments, reward: RewardFunction | None) -> None:
-        self.collator, self.model, self.args = collator, collator.model, args
-        self._own_reward = reward
-        self._cider = None if reward else CiderReward(collator.split.table["captions"])
+    def __init__(self, model: Any, split: CachedSplit, args: Any, reward: RewardFunction | None = None) -> None:
+        super().__init__(model, split, args)
+        self._reward: Any = reward or CiderReward(split.table["captions"])
+        self._is_cider = reward is None
 
     def batch(self, rows: Sequence[int], rng: np.random.Generator) -> Batch:
         references = self.collator.references(rows)
         return Batch(self.collator.images(rows, rng), references, len(rows))
-
-    def frozen_parameters(self, progress: float) -> list[nn.Parameter]:
-        return []
 
     def loss(self, wrapped: nn.Module, batch: Batch, progress: float) -> tuple[Tensor, dict[str, Any]]:
         # The policy is the model without dropout. `eval()` would do, but cuDNN's LSTM has no gradient in that mode.
@@ -83,9 +91,7 @@ class SelfCritical:
         # Per token of the longest caption allowed: a constant, so that the split into batches changes nothing.
         loss = (advantage * output.token_losses.sum(1)).mean() / self.model.max_new_tokens
         logs = {"reward": rewards.mean(), "advantage": advantage.abs().mean(), "dangling_share": dangling_share(texts)}
-        if output.attribute_loss is not None:
-            loss, logs["attribute_loss"] = loss + output.attribute_loss, output.attribute_loss
-        return loss, logs
+        return loss + sum(_side_losses(output).values()), logs | _side_losses(output)
 
     @torch.no_grad()
     def _greedy(self, batch: Batch) -> Tensor:
@@ -101,17 +107,19 @@ class SelfCritical:
         """The captions, and their rewards as (images, samples)."""
         texts = self.model.caption_encoder.texts(ids)
         repeated = [captions for captions in references for _ in range(len(ids) // len(references))]
-        if self._cider is not None:
-            values: Any = self._cider(texts, repeated, (ids == EOS_ID).any(1).tolist())
-        else:
-            assert self._own_reward is not None
-            values = self._own_reward(texts, repeated)
+        ended = (ids == self.model.tokenizer.eos_token_id).any(1).tolist()
+        values = self._reward(texts, repeated, ended) if self._is_cider else self._reward(texts, repeated)
         rewards = torch.as_tensor(values, dtype=torch.float32, device="cpu")
         if rewards.shape != (len(texts),):
             raise TrainingError(
                 f"The reward function must give one number per caption: {len(texts)}, not {tuple(rewards.shape)}."
             )
         return texts, rewards.view(len(references), -1)
+
+
+def _side_losses(output: Any) -> dict[str, Tensor]:
+    """What a model minimises besides its captions' loss."""
+    return {name: value for name, value in output.items() if name.endswith("_loss")}
 
 
 def advantages(rewards: Tensor, baseline: str, greedy_rewards: Tensor | None = None) -> Tensor:

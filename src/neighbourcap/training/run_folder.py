@@ -1,25 +1,26 @@
 """A run's output folder: who may write to it, and what a resumed run takes from it."""
 
 import logging
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
-from ..errors import SettingError, TrainingError
+from ..errors import SettingError, StorageError, TrainingError
 from ..models.configuration_base import BACKBONE_FOLDER, MEMORY_FOLDER
 from ..models.stored_files import CARD_FILE, CURVES_FILE, SHIM_MODULE
 from ..storage import read_json, remove_folder, remove_partials
-from .arguments import OPERATIONAL, CaptionTrainingArguments
 from .checkpoints import ARGUMENTS_FILE, OPTIMIZER_FILE, STATE_FILE, checkpoints_in
-from .hub import download_checkpoint
+from .plan.arguments import CaptionTrainingArguments
+from .publishing.hub import download_checkpoint
 
 logger = logging.getLogger(__name__)
 SCORES_FILE = "scores.json"
 LOGS_FOLDER = "trackers"
+_ELSEWHERE = "Choose another --output_dir."
 PUBLISHED = (
     *("config.json", "generation_config.json", "model.safetensors", "processor_config.json", f"{SHIM_MODULE}.py"),
     *("tokenizer.json", "tokenizer_config.json", MEMORY_FOLDER, BACKBONE_FOLDER),
@@ -31,48 +32,37 @@ def _run_files(folder: Path) -> list[Path]:
     return [path for name in (*PUBLISHED, LOGS_FOLDER) if (path := folder / name).exists()] + checkpoints_in(folder)
 
 
-def _planned_steps(folder: Path) -> int | None:
-    return read_json(folder / ARGUMENTS_FILE).get("max_steps") if (folder / ARGUMENTS_FILE).exists() else None
+class EarlierRun(NamedTuple):
+    checkpoint: Path | None
+    arguments: dict[str, Any]  # a run that was stopped before its first checkpoint has them too
 
 
-def find_checkpoint(resume: str | bool | None, output_dir: str, token: str | None = None) -> Path | None:
+def find_earlier_run(args: CaptionTrainingArguments) -> EarlierRun:
+    if not args.resume_from_checkpoint:
+        return EarlierRun(None, {})
+    if checkpoint := _find_checkpoint(args.resume_from_checkpoint, args.output_dir, args.hub_token):
+        return EarlierRun(checkpoint, read_json(checkpoint / ARGUMENTS_FILE))
+    return EarlierRun(None, _arguments_in(Path(args.output_dir)))
+
+
+def _arguments_in(folder: Path) -> dict[str, Any]:
+    return read_json(folder / ARGUMENTS_FILE) if (folder / ARGUMENTS_FILE).exists() else {}
+
+
+def _find_checkpoint(resume: Any, output_dir: str, token: str | None) -> Path | None:
     """`resume` is True for the latest in `output_dir`, a checkpoint, a run's folder, or a Hub id."""
-    if not resume:
-        return None
     folder = Path(output_dir if resume is True else resume)
     if (folder / OPTIMIZER_FILE).exists():
         return folder
     if found := checkpoints_in(folder):
         # A run that was taken back and given another length leaves later checkpoints of its earlier self.
-        return next((path for path in reversed(found) if _planned_steps(path) == _planned_steps(folder)), found[-1])
+        steps = _arguments_in(folder).get("max_steps")
+        return next((path for path in reversed(found) if _arguments_in(path).get("max_steps") == steps), found[-1])
     if resume is True:
         return None
     if folder.exists() or folder.is_absolute() or len(folder.parts) != 2 or folder.parent.exists():
         raise SettingError(f"There is no checkpoint at {resume}.")
     return download_checkpoint(resume, token)
-
-
-def stored_arguments(resume: str | bool | None, output_dir: str, checkpoint: Path | None) -> dict[str, Any] | None:
-    """Those of the run that is resumed. A run that was stopped before its first checkpoint has them too."""
-    file = (checkpoint or Path(output_dir)) / ARGUMENTS_FILE
-    return read_json(file) if checkpoint or (resume and file.exists()) else None
-
-
-def resumed_arguments(args: CaptionTrainingArguments, stored: dict[str, Any]) -> CaptionTrainingArguments:
-    """`args` with what the run worked out when it began. Settings that would make it another run are refused."""
-    planned: dict[str, Any] = {
-        name: stored.get(name)
-        for name in ("max_steps", "eval_steps", "global_batch_size")
-        if getattr(args, name) is None
-    }
-    args = replace(args, **planned)
-    for name, value in args.to_dict().items():
-        if name not in OPERATIONAL and stored.get(name, value) != value:
-            raise SettingError(
-                f"The run began with {name}={stored[name]!r}, and can't be resumed with {value!r}. "
-                "To go on with other settings, start a new run with --model_name_or_path."
-            )
-    return args
 
 
 def check_output_dir(args: CaptionTrainingArguments, checkpoint: Path | None) -> bool:
@@ -83,17 +73,12 @@ def check_output_dir(args: CaptionTrainingArguments, checkpoint: Path | None) ->
     earlier = _run_files(folder)
     if not earlier or (checkpoint is not None and checkpoint.resolve().parent == folder.resolve()):
         return False
-    if (
-        args.resume_from_checkpoint is True
-        and (folder / ARGUMENTS_FILE).exists()
-        and not (folder / SCORES_FILE).exists()
-    ):
+    is_unfinished = (folder / ARGUMENTS_FILE).exists() and not (folder / SCORES_FILE).exists()
+    if args.resume_from_checkpoint is True and is_unfinished:
         logger.warning("%s has no checkpoint yet, so the run starts again.", folder)
         return True
     if not any((folder / name).exists() for name in (ARGUMENTS_FILE, f"{SHIM_MODULE}.py")):
-        raise TrainingError(
-            f"{folder} holds a {earlier[0].name} that a run would replace. Choose another --output_dir."
-        )
+        raise TrainingError(f"{folder} holds a {earlier[0].name} that a run would replace. {_ELSEWHERE}")
     if not args.overwrite_output_dir:
         resume = "" if args.resume_from_checkpoint else " To continue that run, add --resume_from_checkpoint true."
         raise TrainingError(
@@ -102,9 +87,7 @@ def check_output_dir(args: CaptionTrainingArguments, checkpoint: Path | None) ->
         )
     start = Path(args.model_name_or_path or "").resolve()
     if args.model_name_or_path and (start == folder.resolve() or start in [path.resolve() for path in earlier]):
-        raise TrainingError(
-            f"The run would overwrite {args.model_name_or_path}, which it starts from. Choose another --output_dir."
-        )
+        raise TrainingError(f"The run would overwrite {args.model_name_or_path}, which it starts from. {_ELSEWHERE}")
     return True
 
 
@@ -117,11 +100,14 @@ def clear_run(folder: Path) -> None:
 
 @contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
-    folder.mkdir(parents=True, exist_ok=True)
     try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()  # an earlier run's lock file may be writable where the folder isn't
         held = FileLock(folder / ".run.lock").acquire(blocking=False)
     except Timeout:
         raise TrainingError(f"Another run is writing to {folder} right now.") from None
+    except OSError as error:
+        raise StorageError(f"Couldn't write to {folder}: {error.strerror}. {_ELSEWHERE}") from error
     with held:
         remove_partials(folder)
         yield

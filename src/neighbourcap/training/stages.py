@@ -1,23 +1,24 @@
 """What `neighbourcap train` does: settle the settings of each stage, then run one stage or two."""
 
+import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from datasets import DatasetDict
 
 from ..errors import DataError, SettingError
 from . import run_folder
-from .arguments import CaptionTrainingArguments
 from .checkpoints import ARGUMENTS_FILE
-from .model_setup import ADJUSTABLE, load_single_model
-from .recipes import build_config, overridden, read_recipe, split_settings, typed_settings
+from .plan.arguments import CaptionTrainingArguments
+from .plan.recipes import read_recipe, split_settings, typed_settings
+from .plan.run_plan import plan_command
+from .publishing.hub import PushError
 from .trainer import CaptionTrainer
 
+logger = logging.getLogger(__name__)
 FIRST_STAGE_FOLDER = "stage-1"
-# A resumed run does these only if it is asked again.
-_NOT_INHERITED = ("overwrite_output_dir", "push_to_hub", "reward_function", "cache_dir")
 # Flags that would be wrong for another objective, or that the second stage settles itself.
 _FIRST_STAGE_ONLY = (
     *("objective", "learning_rate", "lr_scheduler_type", "warmup_ratio", "warmup_steps", "weight_decay"),
@@ -25,44 +26,21 @@ _FIRST_STAGE_ONLY = (
 )
 
 
-@dataclass
-class Stage:
-    recipe: dict[str, Any]
+class Stage(NamedTuple):
+    recipe: str
     flags: dict[str, Any]
 
-    def run(self, data: DatasetDict, dataset_name: str) -> dict[str, Any]:
-        model_settings, training = split_settings(self.recipe)
-        model_flags, training_flags = split_settings(self.flags)
-        training |= training_flags
-        resume, output_dir = training.get("resume_from_checkpoint"), training["output_dir"]
-        checkpoint = run_folder.find_checkpoint(resume, output_dir, training.get("hub_token"))
-        if stored := run_folder.stored_arguments(resume, output_dir, checkpoint):
-            if self.recipe.get("objective", stored.get("objective")) != stored.get("objective"):
-                raise SettingError(
-                    f"The run to resume has the objective {stored.get('objective')}, and the recipe another. "
-                    "To go on from its model, name that with --model_name_or_path."
-                )
-            inherited = {name: value for name, value in stored.items() if name not in _NOT_INHERITED}
-            training |= inherited | {"output_dir": output_dir, "resume_from_checkpoint": resume} | training_flags
-        args = CaptionTrainingArguments(**training)
-        model: Any
-        if checkpoint is not None:
-            model = load_single_model(checkpoint, model_flags, may_adjust=False)
-        elif args.model_name_or_path:  # it keeps its own sizes, whatever the recipe's are
-            adjusted = {name: value for name, value in model_settings.items() if name in ADJUSTABLE}
-            model = load_single_model(args.model_name_or_path, adjusted | model_flags, token=args.hub_token)
-        else:
-            model = build_config(overridden(model_settings, model_flags))
-        return CaptionTrainer(model, args, data["train"], data.get("validation"), dataset_name=dataset_name).train()
+    def arguments(self) -> CaptionTrainingArguments:
+        training = split_settings(read_recipe(self.recipe) | self.flags)[1]
+        if "output_dir" not in training:
+            raise SettingError("Say where the model goes, with --output_dir.")
+        return CaptionTrainingArguments(**training)
 
 
 def plan_stages(recipe: str, flags: Mapping[str, Any], then: str | None, then_flags: Mapping[str, Any]) -> list[Stage]:
     """With `then`, the first stage goes to a subfolder and the second, which starts from it, to `output_dir`."""
-    first = Stage(typed_settings(read_recipe(recipe)), typed_settings(flags))
-    settings = first.recipe | first.flags
-    if "output_dir" not in settings:
-        raise SettingError("Say where the model goes, with --output_dir.")
-    args = CaptionTrainingArguments(**split_settings(settings)[1])
+    first = Stage(recipe, typed_settings(flags))
+    args = first.arguments()
     folder, resume = Path(args.output_dir), args.resume_from_checkpoint
     has_last_stage = (folder / ARGUMENTS_FILE).exists()
     if then is None:
@@ -76,20 +54,25 @@ def plan_stages(recipe: str, flags: Mapping[str, Any], then: str | None, then_fl
         raise SettingError("A run of two stages is resumed with --resume_from_checkpoint true.")
     shared = {name: value for name, value in split_settings(first.flags)[1].items() if name not in _FIRST_STAGE_ONLY}
     start = {"output_dir": str(folder), "model_name_or_path": str(folder / FIRST_STAGE_FOLDER)}
-    second = Stage(typed_settings(read_recipe(then)), shared | start | typed_settings(then_flags))
+    second = Stage(then, shared | start | typed_settings(then_flags))
     if resume and has_last_stage and (folder / FIRST_STAGE_FOLDER / run_folder.SCORES_FILE).exists():
         return [second]
     second.flags["resume_from_checkpoint"] = False
-    second_args = CaptionTrainingArguments(**split_settings(second.recipe | second.flags)[1])
-    run_folder.check_output_dir(replace(second_args, model_name_or_path=args.model_name_or_path), None)
+    run_folder.check_output_dir(replace(second.arguments(), model_name_or_path=args.model_name_or_path), None)
     first.flags["output_dir"] = start["model_name_or_path"]
     first.flags["hub_model_id"] = args.hub_model_id or folder.resolve().name
     return [first, second]
 
 
-def run_stages(stages: list[Stage], data: DatasetDict, dataset_name: str) -> dict[str, Any]:
+def run_stages(stages: list[Stage], data: DatasetDict, name: str) -> dict[str, Any]:
     if "train" not in data:
-        raise DataError(
-            f"The data has no training split, only: {', '.join(map(str, data))}. --resplit makes new splits."
-        )
-    return [stage.run(data, dataset_name) for stage in stages][-1]
+        raise DataError(f"The data has no training split, only {', '.join(map(str, data))}. --resplit makes one.")
+    for stage in stages:
+        plan = plan_command(*stage)
+        try:
+            scores = CaptionTrainer(None, plan.args, data["train"], data.get("validation"), dataset_name=name).run(plan)
+        except PushError as error:
+            if stage is stages[-1]:
+                raise
+            logger.warning("%s", error)  # the last stage's model takes its place on the Hub anyway
+    return scores

@@ -1,44 +1,47 @@
 """From data and settings to a trained model in a folder."""
 
-from contextlib import nullcontext
-from dataclasses import asdict, replace
-from functools import partial
+import logging
+import math
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
-from threading import Event
 from typing import Any
 
 from datasets import Dataset
 
-from ..data.collator import Collator
-from ..data.extraction import CachedSplit
+from ..data.extraction import CachedSplit, cache_features
 from ..data.processes import Processes
-from ..errors import DataError, SettingError, TrainingError
-from ..inference.evaluation import collators_for, predict, score_predictions
-from ..models.captioner import PLAIN_SEARCH
+from ..errors import DataError, SettingError
 from ..models.configuration_base import CaptionConfig
 from ..models.modeling_base import CaptionModel
-from ..models.stored_files import CARD_FILE, CURVES_FILE
-from ..storage import write_json, write_text
-from . import run_folder
-from .accelerator import build_accelerator
-from .arguments import CaptionTrainingArguments
-from .card import DataFacts, model_card
+from ..storage import write_json
+from . import preparation, run_folder
 from .checkpoints import ARGUMENTS_FILE, STATE_FILE, TrainerState, read_state
-from .hub import HubPublisher
-from .loop import TrainingLoop
+from .loop.optimiser import OptimiserChoice
+from .loop.reporting import check_trackers, scoring_warnings_once
+from .loop.stepper import Stepper
+from .loop.time_budget import steps_within_budget
+from .loop.training_loop import TrainingLoop
 from .objectives import CrossEntropy, RewardFunction, SelfCritical, import_reward
-from .planning import plan_run
-from .preparation import Preparation, starting_point
-from .reporting import check_trackers, plot_curves, scoring_warnings_once
-from .stepper import Stepper
+from .plan.arguments import CaptionTrainingArguments
+from .plan.run_plan import Plan, make_plan, starting_point
+from .plan.schedule import with_length
+from .publishing.card import write_run_card
+from .publishing.hub import HubPublisher, PushError
+from .validation import Validation, gain_over_start
+
+logger = logging.getLogger(__name__)
 
 
 class CaptionTrainer:
     """Trains with cross-entropy or SCST, alone or under `accelerate launch`.
 
     `model` is a config for a new model, a trained model, or None for `args.model_name_or_path`. The data sets are
-    splits of `load_captions`. After `train`, `trainer.model` is the best model; a larger vocabulary makes it a new
-    object. `reward_function(captions, references)` gives one number per caption.
+    splits of `load_captions`. After `train`, `trainer.model` is the best model; a checkpoint or a larger vocabulary
+    makes it a new object. `reward_function(captions, references)` gives one number per caption. `callbacks`,
+    `optimizers` and `optimizer_cls_and_kwargs` are as in transformers' `Trainer`.
     """
 
     def __init__(
@@ -50,118 +53,92 @@ class CaptionTrainer:
         *,
         reward_function: RewardFunction | None = None,
         dataset_name: str | None = None,
+        callbacks: Sequence[Any] | None = None,
+        optimizers: tuple[Any, Any] = (None, None),
+        optimizer_cls_and_kwargs: tuple[Any, dict[str, Any]] | None = None,
     ) -> None:
         for dataset in (train_dataset, eval_dataset):
             if dataset is not None and not (isinstance(dataset, Dataset) and "captions" in dataset.column_names):
                 raise DataError("The trainer takes single splits of what neighbourcap.load_captions returns.")
         self.model: Any = model
-        self.args, self.train_dataset, self.eval_dataset = args, train_dataset, eval_dataset
-        self.state = TrainerState()
+        self.args, self.train_dataset, self.eval_dataset, self.state = args, train_dataset, eval_dataset, TrainerState()
         self._reward = reward_function or (import_reward(args.reward_function) if args.reward_function else None)
         self._dataset_name = dataset_name or "custom"
-        self._processes = Processes.launched()
+        self._callbacks = [each() if isinstance(each, type) else each for each in callbacks or ()]
+        self._optimiser = OptimiserChoice(*optimizers, optimizer_cls_and_kwargs)
         check_trackers(args.report_to)
 
-    def train(self, resume_from_checkpoint: str | Path | bool | None = None) -> dict[str, Any]:
+    def train(self, resume_from_checkpoint: Any = None) -> dict[str, Any]:
         """Returns the best model's scores on `eval_dataset`."""
-        args = replace(self.args, resume_from_checkpoint=resume_from_checkpoint or self.args.resume_from_checkpoint)  # type: ignore[arg-type]
-        folder, is_main = Path(args.output_dir), self._processes.is_main
-        checkpoint = run_folder.find_checkpoint(args.resume_from_checkpoint, args.output_dir, args.hub_token)
-        if stored := run_folder.stored_arguments(args.resume_from_checkpoint, args.output_dir, checkpoint):
-            args = run_folder.resumed_arguments(args, stored)
-        must_clear = run_folder.check_output_dir(args, checkpoint)
-        self.args, self.state = args, read_state(checkpoint) if checkpoint else TrainerState()
-        start = starting_point(self.model, args, checkpoint)
-        publisher = HubPublisher(args) if args.push_to_hub and is_main else None
-        with run_folder.sole_writer(folder) if is_main else nullcontext(), scoring_warnings_once():
-            preparation = Preparation(args, self._processes, self.state, resumed=checkpoint is not None)
-            self.model, split, held_out = preparation.model_and_splits(start, self.train_dataset, self.eval_dataset)
-            self._processes.wait()
-            if is_main and must_clear:
-                run_folder.clear_run(folder)
-            self._write_arguments()
-            preparation.write_shared_parts(self.model, split)
-            validation = [] if held_out is None else [Collator(self.model, held_out)]
-            self._fit(split, validation, checkpoint, publisher, starts_trained=isinstance(start, CaptionModel))
-            return self._finish(split, validation, publisher)
+        args = replace(self.args, resume_from_checkpoint=resume_from_checkpoint or self.args.resume_from_checkpoint)
+        return self.run(make_plan(self.model, args, run_folder.find_earlier_run(args)))
 
     def evaluate(self, eval_dataset: Dataset | None = None) -> dict[str, Any]:
-        dataset = self.eval_dataset if eval_dataset is None else eval_dataset
-        model = starting_point(self.model, self.args, None)
+        args, dataset = self.args, self.eval_dataset if eval_dataset is None else eval_dataset
+        model, processes = starting_point(self.model, args), Processes.launched(self.model)
         if dataset is None or not isinstance(model, CaptionModel):
             raise SettingError("evaluate needs a trained model and a data set.")
-        self.model = model.to(self._processes.device)
-        collators = collators_for(model, dataset, self.args.cache_dir, self._processes, self.args.strict)
-        return self._scores(collators, self.args.metrics)
+        self.model = model.to(processes.device)
+        split = cache_features(dataset, model.extractor, args.cache_dir, processes, args.strict)
+        return Validation(model, split, processes, args).scores(args.metrics)
 
-    def _fit(
-        self,
-        split: CachedSplit,
-        validation: list[Collator],
-        checkpoint: Path | None,
-        publisher: HubPublisher | None,
-        starts_trained: bool,
-    ) -> None:
-        args, processes = self.args, self._processes
-        searches = self.model.config.reads_neighbours  # only a refiner is trained on them
-        collator = Collator(self.model, split, args.spare_neighbours, args.neighbour_dropout, searches)
-        objective = (
-            CrossEntropy(collator, args) if args.objective == "xe" else SelfCritical(collator, args, self._reward)
-        )
-        accelerator = build_accelerator(args, processes)
-        stepper = Stepper(accelerator, processes, objective, args)
-        held_out = len(validation[0].split) if validation else 0
-        self.state.train_seconds += plan_run(
-            stepper, lambda limit: self._predict(validation, limit, **PLAIN_SEARCH), held_out
-        )
-        self._write_arguments()
+    def run(self, plan: Plan) -> dict[str, Any]:
+        args, folder, processes = plan.args, Path(plan.args.output_dir), Processes.launched(self.model)
+        state = self.state = read_state(plan.checkpoint) if plan.checkpoint else TrainerState()
+        optimiser = self._optimiser.check(self.model, state.global_step)
+        with ExitStack() as stack:
+            stack.enter_context(scoring_warnings_once())
+            publisher = HubPublisher(args) if args.push_to_hub and processes.is_main else None
+            if processes.is_main:
+                stack.enter_context(run_folder.sole_writer(folder))
+            callbacks = [stack.enter_context(closing(publisher)), *self._callbacks] if publisher else self._callbacks
 
-        validate = partial(self._scores, validation, ["cider"], **PLAIN_SEARCH) if validation else None
-        loop = TrainingLoop(stepper, self.state, validate, publisher)
-        try:
-            if checkpoint is not None:
-                loop.restore(checkpoint)
-            loop.run(starts_trained and checkpoint is None)
-        except (KeyboardInterrupt, TrainingError):
-            if publisher is not None:
-                publisher.wait()
-            raise
-        finally:
-            self.model.eval().zero_grad()
-            vars(self.model).pop("_is_accelerate_prepared", None)  # or a second run would skip preparing it
+            split, held_out, extractor = preparation.cached_splits(
+                plan, self.train_dataset, self.eval_dataset, processes
+            )
+            preparation.check_same_run(plan, state, [split, held_out], processes, optimiser)
+            model = preparation.fitted_model(plan, state, extractor, split, held_out, processes)
+            if isinstance(self.model, CaptionModel):
+                self._optimiser.follow(self.model, model)
+            self.model = model
+            stack.callback(lambda: model.eval().zero_grad())
+            preparation.set_up_folder(plan, state, model, split, processes)
 
-    def _predict(
-        self, collators: list[Collator], limit: int | None = None, stop: Event | None = None, **options: Any
-    ) -> Any:
-        size = self.args.per_device_eval_batch_size
-        return predict(self.model, collators, self._processes, size, limit, stop, **options)
+            validation = Validation(model, held_out, processes, args) if held_out else None
+            stepper = self._stepper(args, split, validation, processes)
+            state.validation_due |= plan.fine_tunes and bool(validation)  # so that no result is worse than the start
+            TrainingLoop(stepper, state, validation, callbacks).run(plan.checkpoint)
 
-    def _scores(self, collators: list[Collator], metrics: list[str], stop: Event | None = None, **options: Any) -> Any:
-        """None if `stop` was set meanwhile."""
-        predictions = self._predict(collators, stop=stop, **options)
-        if stop is not None and any(self._processes.gather(stop.is_set())):
-            return None
-        scores = score_predictions(self.model, predictions, metrics=metrics) if self._processes.is_main else None
-        return self._processes.gather(scores)[0]
-
-    def _write_arguments(self) -> None:
-        if self._processes.is_main:
-            write_json(Path(self.args.output_dir, ARGUMENTS_FILE), self.args.to_dict())
-
-    def _finish(self, split: CachedSplit, validation: list[Collator], publisher: HubPublisher | None) -> dict[str, Any]:
-        scores = self._scores(validation, self.args.metrics) if validation else {}
-        if validation and self.state.best_cider is not None:
-            scores["cider_plain_search"] = self.state.best_cider
-        scores |= {"steps": self.state.global_step, "train_minutes": self.state.train_seconds / 60}
-        if self._processes.is_main:
-            folder = Path(self.args.output_dir)
-            data = DataFacts(self._dataset_name, len(split), sum(map(len, split.table["captions"])))
-            card = model_card(self.model, self.args, self.state, data, scores, publisher.repo_id if publisher else None)
-            write_text(folder / CARD_FILE, card)
-            write_json(folder / STATE_FILE, asdict(self.state))
-            plot_curves(self.state.log_history, folder / CURVES_FILE)
-            write_json(folder / run_folder.SCORES_FILE, scores)
-            if publisher is not None:
-                publisher.push_model(run_folder.PUBLISHED)
-        self._processes.wait()
+            scores = validation.scores(args.metrics) | {"cider_plain_search": state.best_cider} if validation else {}
+            scores |= {"steps": state.global_step, "train_minutes": state.train_seconds / 60}
+            scores |= gain_over_start(scores, state)
+            if "verdict" in scores:
+                logger.info(scores["verdict"])
+            if processes.is_main:
+                write_run_card(model, self.args, state, self._dataset_name, split, scores, publisher)
+                write_json(folder / STATE_FILE, state.stored())
+                write_json(folder / run_folder.SCORES_FILE, scores)
+            if failure := processes.gather(publisher.push_model(run_folder.PUBLISHED) if publisher else None)[0]:
+                raise PushError(failure, scores)
         return scores
+
+    def _stepper(self, args: Any, split: CachedSplit, validation: Validation | None, processes: Processes) -> Stepper:
+        """Works out what the plan left to the data and the machine, and stores that with the run."""
+        given = (self.model, split, args)
+        objective = CrossEntropy(*given) if args.objective == "xe" else SelfCritical(*given, self._reward)
+        stepper = Stepper(objective, with_length(args, len(split), processes.count), processes)
+        began, steps, batch = time.perf_counter(), stepper.args.max_steps, stepper.args.global_batch_size
+        if args.max_steps is None and args.max_train_minutes is not None:
+            steps = steps_within_budget(stepper, validation)
+        self.state.train_seconds += time.perf_counter() - began
+        eval_steps = args.eval_steps or math.ceil(steps / args.num_evaluations)
+        beams = self.model.generation_config.num_beams
+        self.args = replace(stepper.args, max_steps=steps, eval_steps=eval_steps, generation_num_beams=beams)
+        stepper.begin(self.args, self._optimiser, self.state.global_step)
+        if processes.is_main:
+            write_json(Path(args.output_dir, ARGUMENTS_FILE), self.args.to_dict())
+        logger.info(
+            "Training %.1f million parameters on %d images: %d steps of %d, %.1f epochs.",
+            *(self.model.num_parameters() / 1e6, len(split), steps, batch, steps * batch / len(split)),
+        )
+        return stepper

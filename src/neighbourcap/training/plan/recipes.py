@@ -10,9 +10,9 @@ from typing import Any, get_args, get_origin
 
 import yaml
 
-from ..errors import SettingError, unknown_choice
-from ..models.auto import FAMILIES
-from ..models.configuration_base import CaptionConfig
+from ...errors import SettingError, unknown_choice
+from ...models.auto import FAMILIES
+from ...models.configuration_base import CaptionConfig
 from .arguments import CaptionTrainingArguments
 
 logger = logging.getLogger(__name__)
@@ -24,9 +24,13 @@ def recipe_names() -> list[str]:
     return sorted(file.name.removesuffix(".yaml") for file in _BUILT_IN.iterdir() if file.name.endswith(".yaml"))
 
 
-def read_recipe(recipe: str | os.PathLike[str], _children: tuple[str, ...] = ()) -> dict[str, Any]:
-    """A recipe's settings on top of those of its `base`."""
+def read_recipe(
+    recipe: str | os.PathLike[str], built_in: bool = True, _children: tuple[str, ...] = ()
+) -> dict[str, Any]:
+    """A recipe's settings on top of those of its `base`. Without `built_in`, only those from the user's files."""
     name = os.fspath(recipe)
+    if not built_in and name in recipe_names():
+        return {}
     if name in _children:
         raise SettingError(f"The recipe {name} is its own base.")
     file = _BUILT_IN / f"{name}.yaml" if name in recipe_names() else Path(name)
@@ -40,9 +44,9 @@ def read_recipe(recipe: str | os.PathLike[str], _children: tuple[str, ...] = ())
         raise SettingError(f"The recipe {name} must hold lines of `setting: value`.")
     settings = {str(key).replace("-", "_"): value for key, value in settings.items()}
     if (base := settings.pop("base", None)) is None:
-        return settings
+        return typed_settings(settings)
     base = str(base) if base in recipe_names() else str(Path(name).parent.joinpath(str(base)).resolve())
-    return overridden(read_recipe(base, (*_children, name)), settings)
+    return overridden(read_recipe(base, built_in, (*_children, name)), typed_settings(settings))
 
 
 def overridden(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -82,10 +86,9 @@ def _typed(name: str, value: Any, kind: Any) -> Any:
             number = float(word)
             if float in options or number.is_integer():
                 return number if float in options else int(word) if word.isdecimal() else int(number)
-        elif dict in options and isinstance(
-            mapping := yaml.safe_load(value) if isinstance(value, str) else value, dict
-        ):
-            return mapping
+        elif dict in options:
+            if isinstance(mapping := yaml.safe_load(value) if isinstance(value, str) else value, dict):
+                return mapping
         elif list in options and isinstance(value, str | list):
             return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
         elif str in options and not isinstance(value, dict | list | types.NoneType):
@@ -105,7 +108,7 @@ def split_settings(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[st
 
 def build_config(settings: Mapping[str, Any]) -> CaptionConfig:
     own = dict(settings)
-    family = own.pop("family", "aia")
+    family = own.pop("family", next(iter(FAMILIES)))
     if family not in FAMILIES:
         raise unknown_choice("family", family, FAMILIES)
     config_class = FAMILIES[family].config_class
@@ -123,7 +126,7 @@ def load_recipe(
     recipe: str | os.PathLike[str] = "default", **overrides: Any
 ) -> tuple[CaptionConfig, CaptionTrainingArguments]:
     """A new model's config and the training arguments, from a built-in recipe or a YAML file."""
-    model, training = split_settings(typed_settings(overridden(read_recipe(recipe), overrides)))
+    model, training = split_settings(overridden(read_recipe(recipe), typed_settings(overrides)))
     if "output_dir" not in training:
         raise SettingError("Say where the model goes, with output_dir.")
     return build_config(model), CaptionTrainingArguments(**training)

@@ -5,8 +5,8 @@ import os
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
-from ..errors import SettingError, unknown_choice
-from ..metrics.scores import check_metrics
+from ...errors import SettingError, unknown_choice
+from ...metrics.scores import check_metrics
 
 _CHOICES = {
     "objective": ("xe", "scst"),
@@ -64,7 +64,7 @@ class CaptionTrainingArguments:
     eval_steps: int | None = None
     num_evaluations: int = 6
     per_device_eval_batch_size: int = 32
-    generation_num_beams: int = 3
+    generation_num_beams: int | None = None  # None: the model's own, which is 3 for a new one
     metrics: list[str] = field(default_factory=lambda: ["bleu", "rouge_l", "cider"])
     # Output
     save_steps: int | None = None
@@ -76,6 +76,11 @@ class CaptionTrainingArguments:
     hub_model_id: str | None = None
     hub_private_repo: bool | None = None
     hub_token: str | None = field(default=None, repr=False)
+    license: str = "unknown"
+    data_terms: str | None = None
+
+    # Not settings, but facts about every run, which transformers' callbacks ask for.
+    metric_for_best_model, greater_is_better, load_best_model_at_end, eval_strategy = "cider", True, True, "steps"
 
     def __post_init__(self) -> None:
         for name in ("output_dir", "resume_from_checkpoint", "model_name_or_path", "cache_dir"):
@@ -113,6 +118,6 @@ class CaptionTrainingArguments:
 OPERATIONAL = frozenset(
     {"output_dir", "overwrite_output_dir", "resume_from_checkpoint", "model_name_or_path", "cache_dir", "strict"}
     | {"max_steps", "metrics", "save_steps", "save_total_limit", "logging_steps", "report_to", "disable_tqdm"}
-    | {"push_to_hub", "hub_model_id", "hub_private_repo", "hub_token"}
+    | {"push_to_hub", "hub_model_id", "hub_private_repo", "hub_token", "license", "data_terms"}
     | {"per_device_train_batch_size", "per_device_eval_batch_size"}
 )

@@ -1,0 +1,48 @@
+"""Captioning and scoring held-out images, and saying whether fine-tuning helped."""
+
+import time
+from collections.abc import Sequence
+from threading import Event
+from typing import Any
+
+from ..data.collator import Collator
+from ..data.extraction import CachedSplit
+from ..data.processes import Processes
+from ..inference.evaluation import predict, score_predictions
+from ..models.captioner import PLAIN_SEARCH
+from .checkpoints import TrainerState
+
+
+class Validation:
+    def __init__(self, model: Any, split: CachedSplit, processes: Processes, args: Any) -> None:
+        self._model, self._processes, self._images = model, processes, len(split)
+        self._job = (model, [Collator(model, split)], processes, args.per_device_eval_batch_size)
+        self._beams = {"num_beams": args.generation_num_beams} if args.generation_num_beams else {}
+
+    def scores(self, metrics: Sequence[str], plain: bool = False, stop: Event | None = None) -> Any:
+        """With the model's own decoding, or with `plain` beam search. None if `stop` was set meanwhile."""
+        predictions = predict(*self._job, stop=stop, **self._beams, **PLAIN_SEARCH if plain else {})
+        if stop is not None and any(self._processes.gather(stop.is_set())):
+            return None
+        scores = score_predictions(self._model, predictions, metrics=metrics) if self._processes.is_main else None
+        return self._processes.gather(scores)[0]
+
+    def seconds(self, sample: int) -> float:
+        """How long plain search takes, going by the first images."""
+        began = time.perf_counter()
+        predict(*self._job, limit=sample, **PLAIN_SEARCH)
+        return (time.perf_counter() - began) * max(self._images / sample, 1)
+
+
+def gain_over_start(scores: dict[str, Any], state: TrainerState) -> dict[str, Any]:
+    if state.cider_at_start is None or "cider" not in scores:
+        return {}
+    before, after = state.cider_at_start, scores["cider"]
+    improved = round(after, 2) > round(before, 2)
+    verdict = (
+        f"Training {'improved' if improved else 'did not improve'} the model: validation CIDEr was {before:.2f} at "
+        f"the start and is {after:.2f} now, with the same decoding."
+    )
+    if state.best_step == 0:
+        verdict += " No step beat the starting weights, so they were kept, with any new words and memory entries."
+    return {"cider_at_start": before, "improved": improved, "verdict": verdict}
