@@ -65,15 +65,16 @@ def fitted_model(
 ) -> CaptionModel:
     """A model that is fine-tuned is scored first, with the vocabulary and the memory that it came with."""
     args, model = plan.args, plan.start
-    if plan.fine_tunes and held_out:
-        validation = Validation(model.to(processes.device), held_out, processes, args)
-        state.cider_at_start = validation.scores(["cider"])["cider"]
     torch.manual_seed(args.seed)
     if not isinstance(model, CaptionModel):
         model = model_setup.new_model(model, extractor, split)
-    elif plan.fine_tunes and args.objective == "xe":
-        model = model_setup.with_new_words(model, split)
     model.generation_config.num_beams = args.generation_num_beams or model.generation_config.num_beams
+    if plan.fine_tunes and held_out:
+        validation = Validation(model.to(processes.device), held_out, processes, args)
+        state.cider_at_start = validation.scores(["cider"])["cider"]
+    if plan.fine_tunes and args.objective == "xe":
+        torch.manual_seed(args.seed)
+        model = model_setup.with_new_words(model, split)
     return model.to(processes.device)
 
 

@@ -17,11 +17,10 @@ class Validation:
     def __init__(self, model: Any, split: CachedSplit, processes: Processes, args: Any) -> None:
         self._model, self._processes, self._images = model, processes, len(split)
         self._job = (model, [Collator(model, split)], processes, args.per_device_eval_batch_size)
-        self._beams = {"num_beams": args.generation_num_beams} if args.generation_num_beams else {}
 
     def scores(self, metrics: Sequence[str], plain: bool = False, stop: Event | None = None) -> Any:
         """With the model's own decoding, or with `plain` beam search. None if `stop` was set meanwhile."""
-        predictions = predict(*self._job, stop=stop, **self._beams, **PLAIN_SEARCH if plain else {})
+        predictions = predict(*self._job, stop=stop, **PLAIN_SEARCH if plain else {})
         if stop is not None and any(self._processes.gather(stop.is_set())):
             return None
         scores = score_predictions(self._model, predictions, metrics=metrics) if self._processes.is_main else None
