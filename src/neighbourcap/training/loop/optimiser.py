@@ -81,7 +81,7 @@ def optimizer_state(optimizer: Optimizer) -> tuple[dict[str, Tensor], dict[str, 
 
 
 def restore_optimizer(optimizer: Optimizer, tensors: dict[str, Tensor], values: dict[str, Any]) -> None:
-    whole = optimizer.state_dict() | {"state": defaultdict(dict)}
+    whole: dict[str, Any] = optimizer.state_dict() | {"state": defaultdict(dict)}
     for key, value in (tensors | values.get("state", {})).items():
         index, name = key.split(".", 1)
         whole["state"][int(index)][name] = value

@@ -14,8 +14,8 @@ from .arguments import OPERATIONAL, CaptionTrainingArguments
 from .recipes import build_config, overridden, read_recipe, split_settings
 
 _WORKED_OUT = ("max_steps", "eval_steps", "global_batch_size", "generation_num_beams")
-# A resumed command does these only if it is asked again.
-_NOT_INHERITED = ("output_dir", "overwrite_output_dir", "push_to_hub", "reward_function", "cache_dir")
+# A resumed command doesn't take these from its run.
+_ANEW = {"output_dir", "resume_from_checkpoint", "overwrite_output_dir", "push_to_hub", "reward_function", "cache_dir"}
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def make_plan(
     given: Any, args: CaptionTrainingArguments, earlier: EarlierRun, changes: Mapping[str, Any] | None = None
 ) -> Plan:
     """`given` is the trainer's model. `changes` are settings for a model that is loaded."""
-    stored = earlier.arguments
+    stored: Any = earlier.arguments
     args = replace(args, **{name: stored.get(name) for name in _WORKED_OUT if getattr(args, name) is None})
     for name, value in args.to_dict().items():
         if name not in OPERATIONAL and stored.get(name, value) != value:
@@ -58,8 +58,8 @@ def plan_command(recipe: str, flags: Mapping[str, Any]) -> Plan:
             f"The run to resume has the objective {objective}, and the recipe another. "
             "To go on from its model, name that with --model_name_or_path."
         )
-    inherited = {name: value for name, value in earlier.arguments.items() if name not in _NOT_INHERITED}
-    args = replace(asked, **inherited | {"resume_from_checkpoint": asked.resume_from_checkpoint} | training_flags)
+    inherited = {name: value for name, value in earlier.arguments.items() if name not in _ANEW}
+    args = replace(asked, **inherited | training_flags)
     if earlier.checkpoint is not None:
         return make_plan(None, args, earlier, model_flags)
     if args.model_name_or_path:  # a built-in recipe describes a new model, and a saved one keeps its own settings

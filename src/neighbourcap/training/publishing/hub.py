@@ -80,7 +80,7 @@ class HubPublisher(TrainerCallback):
     def _upload(self, folder: Path, names: Sequence[str], message: str, replaced: list[str]) -> str | None:
         """Returns the reason for a failure."""
         wanted = [*names, *(f"{name}/*" for name in names)]
-        files = {"allow_patterns": wanted, "ignore_patterns": ["*.lock"], "delete_patterns": replaced}
+        files: Any = {"allow_patterns": wanted, "ignore_patterns": ["*.lock"], "delete_patterns": replaced}
         for pause in (*_RETRY_SECONDS, None):
             try:
                 self._api.upload_folder(repo_id=self.repo_id, folder_path=folder, commit_message=message, **files)
