@@ -12,6 +12,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from neighbourcap.errors import ImageError, MissingExtraError
+from neighbourcap.vision import _pixels, _size_limits, images
 from neighbourcap.vision.images import IMAGE_SUFFIXES, MAX_PIXELS, check_image, read_image
 
 RED, BLUE, WHITE = (255, 0, 0), (0, 0, 255), (255, 255, 255)
@@ -33,10 +34,22 @@ def saved(image, format, **options):
     return stream.getvalue()
 
 
-def png_claiming(width, height):
-    content = saved(Image.new("L", (1, 1)), "PNG")
+def png_claiming(width, height, mode="L"):
+    content = saved(Image.new(mode, (1, 1)), "PNG")
     header = b"IHDR" + struct.pack(">II", width, height) + content[24:29]
     return content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:]
+
+
+def jpeg_claiming(width, height, **options):
+    content = saved(halves(), "JPEG", **options)
+    return content.replace(struct.pack(">BHH", 8, 32, 64), struct.pack(">BHH", 8, height, width))
+
+
+def grey_tiff(bits, width, data):
+    """One row, at a depth that Pillow doesn't write."""
+    tags = {256: width, 257: 1, 258: bits, 259: 1, 262: 1, 273: 8, 277: 1, 278: 1, 279: len(data)}
+    table = b"".join(struct.pack("<HHIHH", tag, 3, 1, value, 0) for tag, value in tags.items())
+    return b"II*\0" + struct.pack("<I", 8 + len(data)) + data + struct.pack("<H", len(tags)) + table + bytes(4)
 
 
 def assert_is_halves(image):
@@ -150,8 +163,73 @@ def test_too_many_pixels_are_refused_from_the_header(function, side):
 @pytest.mark.filterwarnings("error")
 def test_a_200_megapixel_photo_passes_and_pillows_own_limit_stays():
     before = Image.MAX_IMAGE_PIXELS
-    check_image(png_claiming(16320, 12240))
+    check_image(png_claiming(16320, 12240, "RGBA"))
+    check_image(jpeg_claiming(16384, 12288, subsampling=0))
+    check_image(jpeg_claiming(16384, 12288, progressive=True))
     assert before == Image.MAX_IMAGE_PIXELS
+
+
+@pytest.mark.parametrize(
+    ("content", "limit"),
+    [
+        (png_claiming(20_000, 15_000, "RGBA"), "205,000,000"),
+        (jpeg_claiming(16384, 12288, progressive=True, subsampling=0), "136,000,000"),
+        (png_claiming(1, 200_000_000), "1,000,000"),
+    ],
+    ids=["RGBA", "progressive", "thread"],
+)
+def test_what_would_take_too_much_memory_is_refused_from_the_header(content, limit):
+    with pytest.raises(ImageError, match=f"limit of {limit} pixels"):
+        check_image(content)
+
+
+def test_a_tiff_that_is_turned_or_in_one_strip_has_a_lower_limit(monkeypatch):
+    monkeypatch.setattr(_size_limits, "_DECODING_BYTES", 4_000_000)
+    image = Image.new("RGB", (1000, 1000))
+    check_image(saved(image, "TIFF", compression="packbits"))
+    for options in ({"tiffinfo": {0x0112: 6}}, {"compression": "packbits", "strip_size": 2**30}):
+        with pytest.raises(ImageError, match="this kind of TIFF"):
+            check_image(saved(image, "TIFF", **options))
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "LA", "P", "CMYK", "I;16", "I", "F"])
+def test_tiles_change_no_pixel_and_a_huge_image_is_shrunk_by_them(mode, monkeypatch):
+    noise = np.random.default_rng(0).integers(0, 256, (43, 61, 4), dtype=np.uint8)
+    if mode in ("I;16", "I", "F"):  # only the last tile shows where white is
+        image = Image.fromarray(noise[..., 0]).convert(mode)
+        image.putpixel((60, 42), 60_000)
+    else:
+        image = Image.fromarray(noise).convert(mode)
+    in_one_piece = read_image(image)
+    monkeypatch.setattr(_pixels, "_TILE", 16)
+    np.testing.assert_array_equal(read_image(image), in_one_piece)
+    monkeypatch.setattr(_pixels, "MAX_UNSHRUNK_PIXELS", 43 * 61 - 1)
+    np.testing.assert_array_equal(read_image(image), in_one_piece.reduce(8))
+
+
+def test_a_huge_jpeg_is_decoded_small_and_turned(monkeypatch):
+    monkeypatch.setattr(images, "MAX_UNSHRUNK_PIXELS", 10_000)
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    sideways = halves().resize((512, 256)).transpose(Image.Transpose.ROTATE_90)
+    assert_is_halves(read_image(saved(sideways, "JPEG", exif=exif)))
+
+
+def test_a_12_bit_tiff_reaches_white():
+    ramp = read_image(grey_tiff(12, 4, bytes.fromhex("000 555 aaa fff".replace(" ", ""))))
+    assert np.asarray(ramp)[0, :, 0].tolist() == [0, 85, 170, 255]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("content", "kind"),
+    [(grey_tiff(10, 8, bytes(10)), "kind of TIFF"), (struct.pack(">2s3H3Q", b"MM", 43, 8, 0, 16, 0, 0), "BigTIFF")],
+    ids=["10 bits", "big-endian BigTIFF"],
+)
+def test_a_tiff_that_pillow_cannot_read_is_not_called_damaged(content, kind):
+    with pytest.raises(ImageError, match=kind) as refusal:
+        read_image(content)
+    assert "damaged" not in str(refusal.value)
 
 
 @pytest.mark.parametrize(

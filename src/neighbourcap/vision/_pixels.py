@@ -1,10 +1,16 @@
 """Pixels of any mode, depth and orientation, as a viewer would show them."""
 
+from collections.abc import Callable, Iterable
+
 import numpy as np
 from PIL import ExifTags, Image
 
 # Image processors scale the short edge up to some 256 pixels, and the long edge with it.
 MAX_ASPECT_RATIO = 32
+# An image processor makes several copies. Photos up to this size reach it untouched, and larger ones shrunk.
+MAX_UNSHRUNK_PIXELS = 65_000_000
+SHRINK_FACTOR = 8
+_TILE = 128 * SHRINK_FACTOR
 
 _TURN_FOR_ORIENTATION = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -18,9 +24,13 @@ _TURN_FOR_ORIENTATION = {
 
 
 def upright_rgb(image: Image.Image) -> Image.Image:
-    """A new RGB image without metadata, so that a second pass changes nothing."""
-    turn = _turn(image)
-    image = _squeezed(_rgb(image))
+    """An RGB image without metadata, so that a second pass changes nothing. `image` is left as it is."""
+    turn, factor = _turn(image), SHRINK_FACTOR if image.width * image.height > MAX_UNSHRUNK_PIXELS else 1
+    if factor > 1 or image.mode != "RGB" or image.has_transparency_data:
+        image = _rgb_by_tiles(image, factor)
+    elif image.info or type(image) is not Image.Image:
+        image = image.copy()
+    image = _squeezed(image)
     if turn is not None:
         image = image.transpose(turn)
     image.info = {}
@@ -40,7 +50,7 @@ def image_from_array(pixels: np.ndarray) -> Image.Image:
     if pixels.dtype != np.uint8:
         if not 0 <= pixels.min() <= pixels.max() <= 65535:
             raise ValueError(f"its values run from {pixels.min()} to {pixels.max()}, not from 0 to 1, 255 or 65535")
-        pixels = _eight_bit(pixels)
+        pixels = _to_eight_bits(pixels.dtype, [pixels])(pixels)
     return Image.fromarray(pixels)
 
 
@@ -52,11 +62,28 @@ def _turn(image: Image.Image) -> Image.Transpose | None:
         return None
 
 
-def _rgb(image: Image.Image) -> Image.Image:
-    if image.mode in ("I", "F") or image.mode.startswith("I;16"):
-        # Pillow's own conversion clips at 255, which leaves a white picture.
+def _rgb_by_tiles(image: Image.Image, factor: int) -> Image.Image:
+    """Each step of a conversion is a copy, which is small for a tile."""
+    boxes = [
+        (left, top, min(left + _TILE, image.width), min(top + _TILE, image.height))
+        for top in range(0, image.height, _TILE)
+        for left in range(0, image.width, _TILE)
+    ]
+    to_grey = None
+    if image.mode in ("I", "F") or image.mode.startswith("I;16"):  # Pillow's own conversion clips at 255
+        is_12_bit = getattr(image, "tag_v2", {}).get(ExifTags.Base.BitsPerSample) == (12,)
+        tiles = (np.asarray(image.crop(box)) for box in boxes)
+        to_grey = _to_eight_bits(np.asarray(image.crop((0, 0, 1, 1))).dtype, tiles, 12 if is_12_bit else 16)
+    whole = Image.new("RGB", (-(-image.width // factor), -(-image.height // factor)))
+    for box in boxes:
+        whole.paste(_rgb(image.crop(box), to_grey).reduce(factor), (box[0] // factor, box[1] // factor))
+    return whole
+
+
+def _rgb(image: Image.Image, to_grey: Callable[[np.ndarray], np.ndarray] | None) -> Image.Image:
+    if to_grey:
         deep = np.asarray(image)
-        grey = _eight_bit(deep)
+        grey = to_grey(deep)
         if "transparency" in image.info:
             grey[deep == image.info["transparency"]] = 255
         return Image.fromarray(grey).convert("RGB")
@@ -68,15 +95,19 @@ def _rgb(image: Image.Image) -> Image.Image:
     return white
 
 
-def _eight_bit(pixels: np.ndarray) -> np.ndarray:
-    """16-bit pixels have a known white. For others it is the first of 1, 255 and 65535 that holds their values."""
-    if pixels.dtype.kind == "u" and pixels.itemsize == 2:
-        return (pixels >> 8).astype(np.uint8)
-    values = np.nan_to_num(pixels.astype(np.float32), copy=False, posinf=0, neginf=0)
-    black, brightest = min(float(values.min()), 0), float(values.max())
-    whites = (1, 255, 65535) if pixels.dtype.kind in "bf" else (255, 65535)
+def _to_eight_bits(dtype: np.dtype, tiles: Iterable[np.ndarray], bits: int = 16) -> Callable[[np.ndarray], np.ndarray]:
+    """Pixels of `bits` have a known white. For others it is the first of 1, 255 and 65535 that holds all `tiles`."""
+    if dtype.kind == "u" and dtype.itemsize == 2:
+        return lambda pixels: (pixels >> (bits - 8)).astype(np.uint8)
+    extremes = [float(extreme) for tile in map(_finite, tiles) for extreme in (tile.min(), tile.max())]
+    black, brightest = min(0, *extremes), max(extremes)
+    whites = (1, 255, 65535) if dtype.kind in "bf" else (255, 65535)
     white = next((white for white in whites if brightest <= white), brightest)
-    return np.rint((values - black) * (255 / (white - black))).astype(np.uint8)
+    return lambda pixels: np.rint((_finite(pixels) - black) * (255 / (white - black))).astype(np.uint8)
+
+
+def _finite(pixels: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(pixels.astype(np.float32), copy=False, posinf=0, neginf=0)
 
 
 def _squeezed(image: Image.Image) -> Image.Image:

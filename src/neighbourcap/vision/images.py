@@ -14,7 +14,8 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from ..errors import ImageError, NeighbourcapError, import_extra
-from ._pixels import image_from_array, upright_rgb
+from ._pixels import MAX_UNSHRUNK_PIXELS, SHRINK_FACTOR, image_from_array, upright_rgb
+from ._size_limits import MAX_PIXELS, check_decoding_cost
 
 __all__ = ["IMAGE_SUFFIXES", "MAX_PIXELS", "ImageSource", "check_image", "read_image"]
 
@@ -34,7 +35,6 @@ _FORMATS = {
 }
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 IMAGE_SUFFIXES = frozenset({".heic", ".heif", ".hif"}.union(*_FORMATS.values()))
-MAX_PIXELS = 300_000_000
 
 _PILLOW_LIMIT_LOCK = threading.Lock()
 _PILLOW_DEFAULT_LIMIT = 89_478_485
@@ -45,8 +45,8 @@ warnings.filterwarnings("ignore", f".*limit of {MAX_PIXELS} pixels", Image.Decom
 def read_image(source: ImageSource) -> Image.Image:
     """Decode a path, bytes, a PIL image, an array of pixels or a `datasets` image dict to upright RGB.
 
-    Transparency is laid on white, an animation gives its first frame, and a strip longer than 32:1 is squeezed
-    to that. Raises `ImageError` for a source that can't be read.
+    Transparency is laid on white, an animation gives its first frame, a strip longer than 32:1 is squeezed
+    to that, and an image of over 65 million pixels is shrunk. Raises `ImageError` for a source that can't be read.
     """
     with _opened(source) as image:
         with _our_pixel_limit() if image.width * image.height > _PILLOW_DEFAULT_LIMIT else nullcontext():
@@ -72,7 +72,11 @@ def _opened(source: Any) -> Iterator[Image.Image]:
             yield _within_limit(image_from_array(source))
         else:
             with _stream(source) as stream:
-                yield _within_limit(_identify(stream))
+                image = _within_limit(_identify(stream))
+                check_decoding_cost(image)
+                if image.width * image.height > MAX_UNSHRUNK_PIXELS:  # JPEG can be shrunk while it is decoded
+                    image.draft(None, (image.width // SHRINK_FACTOR, image.height // SHRINK_FACTOR))
+                yield image
     except NeighbourcapError:
         raise
     except Image.DecompressionBombError as error:
@@ -111,6 +115,10 @@ def _identify(stream: BinaryIO) -> Image.Image:
         with _our_pixel_limit():
             return Image.open(stream, formats=list(_FORMATS))
     except UnidentifiedImageError:
+        if head.startswith(b"MM\0+"):
+            raise ValueError("Pillow can't read a big-endian BigTIFF. Save it as an ordinary TIFF") from None
+        if head.startswith((b"II*\0", b"MM\0*", b"II+\0")):
+            raise ValueError("it is a kind of TIFF that Pillow can't read, or isn't complete") from None
         if head[4:8] != b"ftyp" or head[8:12] not in _HEIF_BRANDS:
             raise ValueError(f"it is damaged, or isn't an image ({', '.join(_FORMATS)} or HEIC)") from None
     stream.seek(0)
