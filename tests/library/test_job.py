@@ -21,6 +21,24 @@ def test_each_photo_is_captioned_once_in_batches(captioner, photos):
     assert batches[2] == [{"path": "photos/4.JPG", "image_id": "4", "caption": "value 4"}]
 
 
+class Notes(list):
+    """A sink of one's own."""
+
+    def holds(self, item):
+        return item.file.name in dict(self)
+
+    def store(self, results):
+        self.extend((item.file.name, row["caption"]) for item, row in results)
+
+
+def test_each_sink_gets_only_what_it_lacks(captioner, photos):
+    caption_files(captioner, [photos / "0.png", photos / "1.png"], output="out.jsonl")
+    notes = Notes([("1.png", "mine"), ("2.png", "mine")])
+    assert caption_files(captioner, [photos], output="out.jsonl", sinks=[notes]) == Counts(4, already_done=1)
+    assert [caption for _, caption in notes] == ["mine", "mine", "value 0", "value 3", "value 4"]
+    assert [json.loads(line)["image_id"] for line in Path("out.jsonl").read_text().splitlines()] == list("01234")
+
+
 def test_bad_inputs_are_named_skipped_and_tried_again(captioner, photos, caplog):
     good = (photos / "1.png").read_bytes()
     (photos / "1.png").write_bytes(good[:20])

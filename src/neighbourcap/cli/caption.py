@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     from ..inference.evidence import UNFAMILIAR_BELOW
     from ..library.inputs import check_paths
     from ..library.job import caption_files
-    from ..library.output import check_output
+    from ..library.table import check_output
 
     # Before the model, which takes a while to load.
     check_paths(args.paths)

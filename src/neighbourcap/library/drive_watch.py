@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import StorageError
+from .inputs import is_folder
 
 MAX_SYSTEM_ERRORS_IN_A_ROW = 100
 
@@ -13,22 +14,20 @@ class DriveWatch:
     """Raises `StorageError` when going on would only skip everything that is left."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
-        folders = {_folder_of(path) for path in paths}
+        folders = {path if is_folder(path) else path.parent for path in paths}
         self._folders = [folder for folder in folders if _has_entries(folder)]
-        self._last_read: Path | None = None
+        self._last_read: list[Path] = []
         self._errors_in_a_row = 0
 
     def note_success(self, file: Path) -> None:
         # Resolved now, as the file may be a link to another drive.
-        self._last_read = Path(os.path.realpath(file)).parent
+        self._last_read = [Path(os.path.realpath(file)).parent]
         self._errors_in_a_row = 0
 
     def note_failure(self, file: Path, error: BaseException | None) -> None:
         """`error` is what the system or the decoder raised."""
         # A failing drive also gives short reads, which look like damaged files.
-        self._check([folder for folder in self._folders if file.is_relative_to(folder)])
-        if self._last_read:
-            self._check([self._last_read])
+        self._check([folder for folder in self._folders if file.is_relative_to(folder)] + self._last_read)
         if isinstance(error, OSError) and error.errno and not isinstance(error, PermissionError):
             self._errors_in_a_row += 1
             if self._errors_in_a_row >= MAX_SYSTEM_ERRORS_IN_A_ROW:
@@ -41,10 +40,6 @@ class DriveWatch:
         for folder in folders:
             if not _has_entries(folder):
                 raise _gone(f"{folder} has gone or become empty")
-
-
-def _folder_of(path: Path) -> Path:
-    return path if os.path.isdir(path) else path.parent  # noqa: PTH112 (Path.is_dir may raise)
 
 
 def _has_entries(folder: Path) -> bool:

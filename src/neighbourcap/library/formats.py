@@ -10,8 +10,8 @@ from typing import Any
 
 from ..data.coco_ids import coco_id
 from ..errors import SettingError
+from .sink import Row
 
-Row = Mapping[str, Any]
 COLUMNS = ("path", "image_id", "caption")
 EVIDENCE_COLUMNS = ("confidence", "familiarity", "copied_words")
 
@@ -32,14 +32,10 @@ class JsonLines:
     """A JSON object per line. The other formats override what differs."""
 
     key_column = "path"
-    footer = ""
+    header = footer = ""
 
-    def __init__(self, columns: Sequence[str] = COLUMNS) -> None:
+    def __init__(self, columns: Sequence[str]) -> None:
         self.columns = list(columns)
-
-    @property
-    def header(self) -> str:
-        return ""
 
     def line(self, row: Row, *, is_first: bool) -> str:
         return json.dumps({column: row[column] for column in self.columns}, ensure_ascii=False) + "\n"
@@ -50,7 +46,7 @@ class JsonLines:
 
     def is_torn(self, last_line: str) -> bool:
         """Whether a line without a line break is the start of a row of ours, and not a whole one."""
-        start = f'{{"{self.columns[0]}": '
+        start = f'{{"{self.key_column}": '
         if not last_line.startswith(start):
             return start.startswith(last_line)
         try:
@@ -64,14 +60,7 @@ class CocoResults(JsonLines):
     """A JSON list. Commas lead their lines, so that adding a row changes no earlier one."""
 
     key_column = "image_id"
-    footer = "]\n"
-
-    def __init__(self, columns: Sequence[str] = COLUMNS) -> None:
-        super().__init__(("image_id", "caption"))
-
-    @property
-    def header(self) -> str:
-        return "[\n"
+    header, footer = "[\n", "]\n"
 
     def line(self, row: Row, *, is_first: bool) -> str:
         result = {"image_id": coco_id(row["image_id"]), "caption": row["caption"]}
@@ -92,9 +81,9 @@ class Csv(JsonLines):
 
     _CELL = r'"(?:[^"]|"")*'
 
-    @property
-    def header(self) -> str:
-        return ",".join(self.columns) + "\n"
+    def __init__(self, columns: Sequence[str]) -> None:
+        super().__init__(columns)
+        self.header = ",".join(columns) + "\n"
 
     def line(self, row: Row, *, is_first: bool) -> str:
         cells = (_flat(row[column]) for column in self.columns)

@@ -14,6 +14,7 @@ from ..vision.images import IMAGE_SUFFIXES, read_image
 from ..vision.region_files import is_region_file, read_regions, region_entries
 
 logger = logging.getLogger(__name__)
+is_folder = os.path.isdir  # Path.is_dir raises where permission is missing
 
 
 @dataclass(frozen=True)
@@ -43,17 +44,23 @@ def check_paths(paths: Sequence[Path]) -> None:
 
 
 def count_photos(paths: Sequence[Path]) -> int:
-    return sum(sum(map(_is_photo, walk_files(path, lambda *_: None))) if _is_folder(path) else 1 for path in paths)
+    return sum(sum(map(_is_photo, walk_files(path, lambda *_: None))) if is_folder(path) else 1 for path in paths)
 
 
-def find_inputs(path: Path, *, takes_photos: bool, on_error: Callable[[Path, OSError], None]) -> Iterator[Input]:
+def find_inputs(path: Path, *, takes_photos: bool, on_error: Callable[[Path, DataError], None]) -> Iterator[Input]:
     """A named file, whatever its suffix; or the files below a folder that are of the kind the model takes."""
-    if not _is_folder(path):
+    if not is_folder(path):
         yield from _region_inputs(path) if is_region_file(path) else [_photo_input(path)]
         return
+
+    def unlisted(folder: Path, cause: OSError) -> None:
+        error = DataError(f"Couldn't list the folder {folder}: {cause.strerror}.")
+        error.__cause__ = cause
+        on_error(folder, error)
+
     found = passed_over = 0
     example: Path | None = None
-    for file in walk_files(path, on_error):
+    for file in walk_files(path, unlisted):
         if _is_photo(file) if takes_photos else is_region_file(file):
             found += 1
             yield from [_photo_input(file)] if takes_photos else _region_inputs(file)
@@ -68,10 +75,6 @@ def find_inputs(path: Path, *, takes_photos: bool, on_error: Callable[[Path, OSE
     if example:
         kind = "photos" if takes_photos else "region files"
         logger.info("Files in %s that aren't named like %s: %d, such as %s.", path, kind, passed_over, example.name)
-
-
-def _is_folder(path: Path) -> bool:
-    return os.path.isdir(path)  # noqa: PTH112 (Path.is_dir raises where permission is missing)
 
 
 def _is_photo(file: Path) -> bool:

@@ -17,6 +17,11 @@ def record_path(output: Path) -> Path:
     return output.with_name(f"{output.name}.job")
 
 
+def unwritable(output: Path, cause: BaseException | None) -> StorageError:
+    """The files beside an output are ours, so a failure to write them is told of the user's own."""
+    return StorageError(f"Couldn't write {output} in its folder: {getattr(cause, 'strerror', None) or cause}.")
+
+
 @dataclass(frozen=True)
 class JobRecord:
     fingerprints: Mapping[str, str]
@@ -47,7 +52,10 @@ class JobRecord:
             "working_folder": _quoted(self.working_folder),
             "working_folder_from_here": _quoted(from_here),
         }
-        write_json(record_path(output), stored)
+        try:
+            write_json(record_path(output), stored)
+        except StorageError as error:
+            raise unwritable(output, error.__cause__) from error
 
     def check_same_job(self, output: Path, fingerprints: Mapping[str, str]) -> None:
         if changed := [name for name, value in fingerprints.items() if self.fingerprints.get(name) != value]:

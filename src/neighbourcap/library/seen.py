@@ -2,7 +2,10 @@
 
 import sqlite3
 
-from .row_file import encode
+
+def encode(text: str) -> bytes:
+    """UTF-8, with escapes for the bytes of a file name that isn't valid text."""
+    return text.encode("utf-8", "backslashreplace")
 
 
 class Seen:

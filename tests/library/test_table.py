@@ -2,10 +2,12 @@ import csv
 import json
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
 
+from neighbourcap.cli.main import main
 from neighbourcap.errors import SettingError, StorageError
 from neighbourcap.library.job import Counts, caption_files
 
@@ -157,3 +159,42 @@ def test_formulas_stay_text_in_csv_and_unchanged_in_json(captioner, photos, capt
 def test_an_unknown_suffix_is_refused(captioner, photos):
     with pytest.raises(SettingError, match=r"\.jsonl, \.csv or \.json"):
         caption_files(captioner, [photos], output="out.xlsx")
+
+
+def test_text_after_the_end_of_coco_results_is_not_overwritten(captioner, photos):
+    output = Path("out.json")
+    caption_files(captioner, [photos / "0.png"], output=output)
+    output.write_text(edited := output.read_text() + "my notes\n")
+    with pytest.raises(StorageError, match="left as it is"):
+        caption_files(captioner, [photos], output=output)
+    assert output.read_text() == edited
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a folder's permissions")
+@pytest.mark.parametrize("was_begun", [False, True])
+def test_a_read_only_folder_is_told_of_the_users_file(captioner, photos, monkeypatch, was_begun):
+    with tempfile.TemporaryDirectory() as folder:  # unlike tmp_path, other users may reach it
+        monkeypatch.chdir(shutil.copytree(photos, folder, dirs_exist_ok=True))
+        if was_begun:
+            caption_files(captioner, ["0.png"], output="out.csv")
+        for file in Path().iterdir():
+            file.chmod(0o666)
+        Path().chmod(0o555)
+        user = os.geteuid()
+        os.seteuid(user or 65534)  # root may write anywhere
+        try:
+            with pytest.raises(StorageError, match=r"^Couldn't write out\.csv in its folder: Permission denied\.$"):
+                caption_files(captioner, ["."], output="out.csv")
+        finally:
+            os.seteuid(user)
+
+
+@pytest.mark.parametrize("name", ["captions.csv", "captions.jsonl", "captions.json"])
+def test_a_job_of_the_first_release_is_continued(name, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parents[1] / "stored/v1", tmp_path / "moved"))
+    output = Path("jobs", name)
+    before = rows_of(output)
+    assert main(["caption", "photos", "--model", "run", "--output", str(output)]) == 0
+    assert "6 captioned, 2 already in" in capsys.readouterr().err
+    assert rows_of(output)[:2] == before
+    assert len({row["image_id"] for row in rows_of(output)}) == 8

@@ -1,0 +1,16 @@
+"""What a place for results must offer. Each kind of place is one file in this package."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+from .inputs import Input
+
+Row = Mapping[str, Any]  # `path`, `image_id`, `caption`, and whatever evidence the captioner gave
+
+
+class Sink(Protocol):
+    def holds(self, item: Input) -> bool:
+        """Whether its result is there already. Asked once per input; an `ImageError` skips one that can't go in."""
+
+    def store(self, results: Sequence[tuple[Input, Row]]) -> None:
+        """Keep one batch's results for the inputs that it didn't hold, so that a kill afterwards loses none."""
