@@ -173,7 +173,7 @@ def test_a_200_megapixel_photo_passes_and_pillows_own_limit_stays():
     ("content", "limit"),
     [
         (png_claiming(20_000, 15_000, "RGBA"), "205,000,000"),
-        (jpeg_claiming(16384, 12288, progressive=True, subsampling=0), "136,000,000"),
+        (jpeg_claiming(16384, 12288, progressive=True, subsampling=0), "136,666,666"),
         (png_claiming(1, 200_000_000), "1,000,000"),
     ],
     ids=["RGBA", "progressive", "thread"],
@@ -183,10 +183,12 @@ def test_what_would_take_too_much_memory_is_refused_from_the_header(content, lim
         check_image(content)
 
 
-def test_a_tiff_that_is_turned_or_in_one_strip_has_a_lower_limit(monkeypatch):
-    monkeypatch.setattr(_size_limits, "_DECODING_BYTES", 4_000_000)
+def test_a_tiff_that_is_turned_or_in_one_strip_or_hardly_compressed_has_a_lower_limit(monkeypatch):
+    monkeypatch.setattr(_size_limits, "_DECODING_BYTES", 5_000_000)
     image = Image.new("RGB", (1000, 1000))
     check_image(saved(image, "TIFF", compression="packbits"))
+    with pytest.raises(ImageError, match="this kind of TIFF"):
+        check_image(saved(Image.new("RGB", image.size, (1, 2, 3)), "TIFF", compression="packbits"))
     for options in ({"tiffinfo": {0x0112: 6}}, {"compression": "packbits", "strip_size": 2**30}):
         with pytest.raises(ImageError, match="this kind of TIFF"):
             check_image(saved(image, "TIFF", **options))

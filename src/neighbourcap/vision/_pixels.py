@@ -8,7 +8,7 @@ from PIL import ExifTags, Image
 # Image processors scale the short edge up to some 256 pixels, and the long edge with it.
 MAX_ASPECT_RATIO = 32
 # An image processor makes several copies. Photos up to this size reach it untouched, and larger ones shrunk.
-MAX_UNSHRUNK_PIXELS = 65_000_000
+MAX_UNSHRUNK_PIXELS = 61_000_000
 SHRINK_FACTOR = 8
 _TILE = 128 * SHRINK_FACTOR
 

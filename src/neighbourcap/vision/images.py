@@ -46,7 +46,7 @@ def read_image(source: ImageSource) -> Image.Image:
     """Decode a path, bytes, a PIL image, an array of pixels or a `datasets` image dict to upright RGB.
 
     Transparency is laid on white, an animation gives its first frame, a strip longer than 32:1 is squeezed
-    to that, and an image of over 65 million pixels is shrunk. Raises `ImageError` for a source that can't be read.
+    to that, and an image of over 61 million pixels is shrunk. Raises `ImageError` for a source that can't be read.
     """
     with _opened(source) as image:
         with _our_pixel_limit() if image.width * image.height > _PILLOW_DEFAULT_LIMIT else nullcontext():
@@ -72,8 +72,10 @@ def _opened(source: Any) -> Iterator[Image.Image]:
             yield _within_limit(image_from_array(source))
         else:
             with _stream(source) as stream:
+                file_bytes = stream.seek(0, os.SEEK_END)
+                stream.seek(0)
                 image = _within_limit(_identify(stream))
-                check_decoding_cost(image)
+                check_decoding_cost(image, file_bytes)
                 if image.width * image.height > MAX_UNSHRUNK_PIXELS:  # JPEG can be shrunk while it is decoded
                     image.draft(None, (image.width // SHRINK_FACTOR, image.height // SHRINK_FACTOR))
                 yield image
@@ -111,12 +113,12 @@ def _identify(stream: BinaryIO) -> Image.Image:
     head = stream.read(12)
     if not head:
         raise ValueError("it is empty")
+    if head.startswith(b"MM\0+"):  # Pillow would warn of corrupt data
+        raise ValueError("Pillow can't read a big-endian BigTIFF. Save it as an ordinary TIFF")
     try:
         with _our_pixel_limit():
             return Image.open(stream, formats=list(_FORMATS))
     except UnidentifiedImageError:
-        if head.startswith(b"MM\0+"):
-            raise ValueError("Pillow can't read a big-endian BigTIFF. Save it as an ordinary TIFF") from None
         if head.startswith((b"II*\0", b"MM\0*", b"II+\0")):
             raise ValueError("it is a kind of TIFF that Pillow can't read, or isn't complete") from None
         if head[4:8] != b"ftyp" or head[8:12] not in _HEIF_BRANDS:
