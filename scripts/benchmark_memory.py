@@ -16,7 +16,9 @@ import numpy as np
 import torch
 
 from neighbourcap import NeighbourMemory, remove_from_memory
-from neighbourcap.memory.editing import compacted, entries_named
+from neighbourcap.data.new_entries import Photo, changed_entries
+from neighbourcap.memory.editing import compacted
+from neighbourcap.memory.memory import Identity
 from neighbourcap.memory.search import to_vectors
 from neighbourcap.memory.segment import MemoryEntry
 from neighbourcap.vision.extractor import RegionExtractor
@@ -44,7 +46,11 @@ class World:
         for start in range(first, first + count, CHUNK):
             for row, key in enumerate(self.keys(min(CHUNK, first + count - start)), start):
                 yield MemoryEntry(
-                    f"{row}.jpg", [f"Made-up caption {n} of photo {row}." for n in range(5)], key, key[None]
+                    f"{row}.jpg",
+                    [f"Made-up caption {n} of photo {row}." for n in range(5)],
+                    key,
+                    key[None],
+                    f"{row:032x}",
                 )
 
 
@@ -89,7 +95,7 @@ def measure(size: int, folder: Path) -> dict[str, object]:
 
     began = time.perf_counter()
     memory = NeighbourMemory.load(folder)
-    entries_named(memory, [f"{size}.jpg"])
+    changed_entries(memory, [Photo(Identity(f"{size}.jpg", "a new digest"), None, ["A caption."])], replace=False)
     compacted(memory.extended(world.entries(size, 1), 1, folder), folder).save(folder)
     report["add_one_s"], began = time.perf_counter() - began, time.perf_counter()
     remove_from_memory(folder, "0.jpg")

@@ -160,6 +160,7 @@ def test_a_late_addition_opens_no_more_files_than_an_early_one(model, tmp_path):
             add_to_memory(model, {photo: "A ball."}, cache_dir=tmp_path / "cache")
     of_the_cache = [sum(str(tmp_path / "cache") in name for name in names) for names in opened]
     assert len(set(of_the_cache[1:])) == 1
+    assert not list(tmp_path.glob("cache/*/locks/user-*"))
     assert sum(str(model) in name for name in opened[17]) <= 2 * sum(str(model) in name for name in opened[1])
 
 

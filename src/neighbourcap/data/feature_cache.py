@@ -3,7 +3,9 @@
 import logging
 import os
 import shutil
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -42,6 +44,12 @@ def cache_root(cache_dir: CacheDir = None) -> Path:
     ).expanduser()
 
 
+def _give_up(lock: FileLock) -> None:
+    lock.release()
+    with suppress(OSError):
+        Path(lock.lock_file).unlink()
+
+
 class FeatureCache:
     """One folder per `FeatureSpec`. A shard is an array of regions and a list of its images, which is written last."""
 
@@ -52,8 +60,9 @@ class FeatureCache:
         self._damaged: set[str] = set()
         with hold_lock(self.folder.parent, _GATE), writing(self.folder):
             # Held until this object goes, so that pruning leaves a cache in use alone.
-            self._use = FileLock(self.folder / "locks" / f"user-{unique_name()}", thread_local=False)
-            self._use.acquire()
+            use = FileLock(self.folder / "locks" / f"user-{unique_name()}", thread_local=False)
+            use.acquire()
+            weakref.finalize(self, _give_up, use)
             description = self.folder / _DESCRIPTION
             if description.exists():
                 check_format("feature cache", read_json(description).get("format_version"), self.folder)
@@ -100,7 +109,7 @@ class FeatureCache:
 
     def work_lock(self, digests: Sequence[str]) -> FileLock:
         """Taken by whoever extracts these images, so that two runs split the work and don't repeat it."""
-        return FileLock(self.folder / "locks" / f"work-{digest_json(list(digests))}")
+        return FileLock(self.folder / "locks" / f"work-{digest_json(list(digests))[:2]}")  # so that few files pile up
 
     def check_space(self, needed: int, images: int) -> None:
         free = shutil.disk_usage(self.folder).free

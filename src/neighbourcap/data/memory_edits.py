@@ -124,13 +124,14 @@ class _Edit:
             changed = changed_entries(memory, readable, replace)
             entries = (
                 memory.entry_of(job.cache[str(own.digest)], captions, own._replace(image_id=image_id))
-                for image_id, (own, _, captions) in changed.items()
+                for image_id, (own, _, captions, _) in changed.items()
             )
             if renamed := [image_id for image_id, photo in changed.items() if image_id != photo.identity.image_id]:
                 logger.warning(
                     "Photos that share a name have longer ids: %d here, such as %r.", len(renamed), renamed[0]
                 )
-            return without(memory, list(changed), self.folder).extended(entries, len(changed), self.folder)
+            outdated = [image_id for image_id, photo in changed.items() if photo.replaces]
+            return without(memory, outdated, self.folder).extended(entries, len(changed), self.folder)
 
         return add
 

@@ -17,6 +17,7 @@ class Photo(NamedTuple):
     identity: Identity
     path: str | None
     captions: list[str]
+    replaces: bool = False  # an entry that is there
 
 
 def checked_captions(image_id: object, given: object) -> list[str]:
@@ -59,7 +60,7 @@ def changed_entries(memory: NeighbourMemory, photos: Sequence[Photo], replace: b
         elif image_id in known and not replace:
             earlier, group = list(known[image_id].captions), group or known[image_id].group
         captions = checked_captions(name, [text for text in earlier if text not in photo.captions] + photo.captions)
-        entries[image_id] = photo._replace(identity=Identity(name, digest, group), captions=captions)
+        entries[image_id] = Photo(Identity(name, digest, group), photo.path, captions, image_id in known)
     return {
         image_id: photo
         for image_id, photo in entries.items()
