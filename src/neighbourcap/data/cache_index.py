@@ -33,6 +33,7 @@ class CacheIndex:
 
     def __init__(self, folder: Path) -> None:
         self._file, self._turn = folder / "index.sqlite3", threading.Lock()
+        self._file.touch()  # SQLite would make it writable for its owner alone, and a group may share the cache
         self._database = sqlite3.connect(self._file, timeout=600, check_same_thread=False)
         weakref.finalize(self, self._database.close)
         listed = {name[:-5] for name in os.listdir(folder) if name.startswith("shard-") and name.endswith(".json")}  # noqa: PTH208

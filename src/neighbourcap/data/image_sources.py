@@ -58,4 +58,4 @@ class ImageSources:
         try:
             return digest_bytes(value) if isinstance(value, bytes) else digest_file(Path(value)), 0
         except OSError as error:
-            raise ImageError(f"Couldn't read {value}: {error.strerror}.") from error
+            raise ImageError(f"Couldn't read {value!s}: {error.strerror}.") from error
