@@ -1,4 +1,7 @@
-"""What a release stored opens in every later one. `stored/v<n>` was written once, in format n, and stays as it is."""
+"""What a release stored opens in every later one.
+
+`stored/v<n>` was written once, in format n, and stays as it is. So does `v1-checksums`, which is `v1` with checksums.
+"""
 
 import json
 import shutil
@@ -6,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from damage import flip_bit
 from toy_world import same_weights
 
 import neighbourcap
@@ -51,6 +55,16 @@ def test_a_checkpoint_is_resumed(photos):
     assert main([*command, "--cache_dir", "cache"]) == 0
     assert json.loads(Path("run/scores.json").read_text())["steps"] == 203
     assert not same_weights(Path("before"), Path("run/checkpoint-203"))
+
+
+@pytest.mark.parametrize("name", ["optimizer.safetensors", "best.safetensors"])
+@pytest.mark.parametrize("photos", ["v1-checksums"], indirect=True)
+def test_a_damaged_checkpoint_is_refused_whether_stored_then_or_written_now(photos, capsys, name):
+    command = ["train", "photos", "--output_dir", "run", "--resume_from_checkpoint", "true", "--cache_dir", "cache"]
+    for step, status in ((200, 2), (200, 0), (201, 2)):  # a second flip mends the first
+        flip_bit(file := Path(f"run/checkpoint-{step}", name))
+        assert main([*command, "--max_steps", str(step + 1)]) == status
+        assert (f"{file} is damaged" in capsys.readouterr().err) == bool(status)
 
 
 def test_a_feature_cache_is_read_and_not_filled_again(photos):

@@ -158,8 +158,8 @@ def test_a_late_addition_opens_no_more_files_than_an_early_one(model, tmp_path):
         opened.append([])
         with audited(lambda event, arguments: event == "open" and opened[-1].append(str(arguments[0]))):
             add_to_memory(model, {photo: "A ball."}, cache_dir=tmp_path / "cache")
-    # A lock's file takes one call or two to open, depending on whether an earlier shard had the same lock.
-    of_the_cache = [sum(str(tmp_path / "cache") in name and "work-" not in name for name in names) for names in opened]
+    # Without the locks' folder, where taking a lock needs more or fewer calls.
+    of_the_cache = [sum(str(tmp_path / "cache") in name and "locks" not in name for name in names) for names in opened]
     assert len(set(of_the_cache[1:])) == 1
     assert not list(tmp_path.glob("cache/*/locks/user-*"))
     assert sum(str(model) in name for name in opened[17]) <= 2 * sum(str(model) in name for name in opened[1])

@@ -9,8 +9,8 @@ import transformers
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from ..checksums import add_checksums, check_tensors
 from ..errors import StorageError
-from ..models.stored_files import naming_damage
 from ..storage import FORMAT_VERSIONS, atomic_path, check_format, read_json, remove_folder, write_json
 
 ARGUMENTS_FILE = "training_args.json"
@@ -57,10 +57,12 @@ def save_checkpoint(
     """Older checkpoints go only once the new one is whole."""
     target = Path(args.output_dir, f"checkpoint-{state.global_step}")
     with atomic_path(target) as folder:
-        model.save_pretrained(folder, as_checkpoint=True)
+        folder.mkdir()
         save_file(optimizer, folder / OPTIMIZER_FILE)
         if best_weights is not None:
             save_file(best_weights, folder / _BEST_FILE)
+        add_checksums(folder)
+        model.save_pretrained(folder, as_checkpoint=True)
         write_json(folder / ARGUMENTS_FILE, args.to_dict())
         write_json(folder / STATE_FILE, state.stored())
         if target.exists():  # from before the run was taken back to an earlier checkpoint
@@ -81,9 +83,9 @@ def read_state(checkpoint: Path) -> TrainerState:
 
 def read_tensors(checkpoint: Path, state: TrainerState) -> tuple[dict[str, Tensor], dict[str, Tensor] | None]:
     """The optimiser's moments, and the best weights so far."""
-    with naming_damage(f"The checkpoint {checkpoint}"):
-        return _read(checkpoint / OPTIMIZER_FILE), None if state.best_step is None else _read(checkpoint / _BEST_FILE)
+    return _read(checkpoint / OPTIMIZER_FILE), None if state.best_step is None else _read(checkpoint / _BEST_FILE)
 
 
 def _read(file: Path) -> dict[str, Tensor]:
+    check_tensors(file)
     return {name: tensor.clone() for name, tensor in load_file(file).items()}  # the file is rotated away later
