@@ -156,4 +156,4 @@ def test_a_folder_that_cannot_be_written_is_named_with_the_cause(train_command, 
     (tmp_path / "file").touch()
     for place, cause in ((folder, "Read-only file system"), (tmp_path / "file/run", "Not a directory")):
         assert main(train_command(place)) == 2
-        assert capsys.readouterr().err.startswith(f"neighbourcap: Couldn't write to {place}: {cause}.")
+        assert capsys.readouterr().err.startswith(f"neighbourcap: Couldn't write {place}: {cause}.")

@@ -20,7 +20,7 @@ from .stored_files import CARD_FILE, CURVES_FILE
 # a run's checkpoint and the user's own folders must stay.
 MODEL_FILES = [
     *("model.safetensors", "memory/manifest.json", "memory/segment-*", "backbone/*.json", "backbone/*.safetensors"),
-    *("member-[0-9]/*", "member-[0-9][0-9]/*"),
+    *("member-[0-9]/*", "member-[0-9][0-9]/*", "model-*-of-*.safetensors", "model.safetensors.index.json"),
 ]
 
 

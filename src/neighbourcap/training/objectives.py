@@ -69,7 +69,6 @@ class SelfCritical(Objective):
     def __init__(self, model: Any, split: CachedSplit, args: Any, reward: RewardFunction | None = None) -> None:
         super().__init__(model, split, args)
         self._reward: Any = reward or CiderReward(split.table["captions"])
-        self._is_cider = reward is None
 
     def batch(self, rows: Sequence[int], rng: np.random.Generator) -> Batch:
         references = self.collator.references(rows)
@@ -84,9 +83,8 @@ class SelfCritical(Objective):
         inputs = batch.inputs | self.model.training_inputs(batch.references)
         output = wrapped(**inputs, num_samples=self.args.scst_samples, temperature=self.args.scst_temperature)
         texts, rewards = self._rewards(output.sequences, batch.references)
-        greedy = None
-        if self.args.scst_baseline == "greedy":
-            greedy = self._rewards(self._greedy(batch), batch.references)[1]
+        is_greedy = self.args.scst_baseline == "greedy"
+        greedy = self._rewards(self._greedy(batch), batch.references)[1] if is_greedy else None
         advantage = advantages(rewards, self.args.scst_baseline, greedy).flatten().to(self.model.device)
         # Per token of the longest caption allowed: a constant, so that the split into batches changes nothing.
         loss = (advantage * output.token_losses.sum(1)).mean() / self.model.max_new_tokens
@@ -107,13 +105,11 @@ class SelfCritical(Objective):
         """The captions, and their rewards as (images, samples)."""
         texts = self.model.caption_encoder.texts(ids)
         repeated = [captions for captions in references for _ in range(len(ids) // len(references))]
-        ended = (ids == self.model.tokenizer.eos_token_id).any(1).tolist()
-        values = self._reward(texts, repeated, ended) if self._is_cider else self._reward(texts, repeated)
+        ended = [(ids == self.model.tokenizer.eos_token_id).any(1).tolist()]
+        values = self._reward(texts, repeated, *ended if isinstance(self._reward, CiderReward) else ())
         rewards = torch.as_tensor(values, dtype=torch.float32, device="cpu")
         if rewards.shape != (len(texts),):
-            raise TrainingError(
-                f"The reward function must give one number per caption: {len(texts)}, not {tuple(rewards.shape)}."
-            )
+            raise TrainingError(f"A reward must be one number per caption: {len(texts)}, not {tuple(rewards.shape)}.")
         return texts, rewards.view(len(references), -1)
 
 
@@ -138,6 +134,4 @@ def import_reward(name: str) -> RewardFunction:
     try:
         return runpy.run_path(source)[function] if source.endswith(".py") else pkgutil.resolve_name(name)
     except (ImportError, AttributeError, KeyError, ValueError, OSError) as error:
-        raise SettingError(
-            f"reward_function {name!r} isn't a `module:function` or `file.py:function`: {error!r}"
-        ) from error
+        raise SettingError(f"reward_function {name!r} is no module:function or file.py:function: {error!r}") from error

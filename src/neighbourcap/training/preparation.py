@@ -9,6 +9,7 @@ from datasets import Dataset
 
 from ..data.extraction import CachedSplit, cache_features
 from ..data.neighbours import remember
+from ..data.new_extractor import new_extractor
 from ..data.processes import Processes
 from ..errors import DataError, TrainingError
 from ..memory.memory import NeighbourMemory
@@ -32,7 +33,7 @@ def cached_splits(
     train, validation, start = _captioned(train_dataset), _captioned(eval_dataset), plan.start
     if not train:
         raise DataError("The training split has no captioned image.")
-    extractor = start.extractor if isinstance(start, CaptionModel) else model_setup.new_extractor(start, train)
+    extractor = start.extractor if isinstance(start, CaptionModel) else new_extractor(start, train)
     options = (extractor, plan.args.cache_dir, processes, plan.args.strict)
     split, held_out = cache_features(train, *options), cache_features(validation, *options) if validation else None
     if len(split) < processes.count:

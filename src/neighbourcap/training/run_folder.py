@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
-from ..errors import SettingError, StorageError, TrainingError
+from ..errors import SettingError, TrainingError
 from ..models.configuration_base import BACKBONE_FOLDER, MEMORY_FOLDER
 from ..models.stored_files import CARD_FILE, CURVES_FILE, SHIM_MODULE
-from ..storage import read_json, remove_folder, remove_partials
+from ..storage import read_json, remove_folder, remove_partials, writing
 from .checkpoints import ARGUMENTS_FILE, OPTIMIZER_FILE, STATE_FILE, checkpoints_in
 from .plan.arguments import CaptionTrainingArguments
 from .publishing.hub import download_checkpoint
@@ -100,14 +100,13 @@ def clear_run(folder: Path) -> None:
 
 @contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
-    try:
+    with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()  # an earlier run's lock file may be writable where the folder isn't
+    try:
         held = FileLock(folder / ".run.lock").acquire(blocking=False)
     except Timeout:
         raise TrainingError(f"Another run is writing to {folder} right now.") from None
-    except OSError as error:
-        raise StorageError(f"Couldn't write to {folder}: {error.strerror}. {_ELSEWHERE}") from error
     with held:
         remove_partials(folder)
         yield

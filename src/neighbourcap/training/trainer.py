@@ -20,14 +20,13 @@ from ..storage import write_json
 from . import preparation, run_folder
 from .checkpoints import ARGUMENTS_FILE, STATE_FILE, TrainerState, read_state
 from .loop.optimiser import OptimiserChoice
-from .loop.reporting import check_trackers, scoring_warnings_once
+from .loop.reporting import check_trackers, warn_once
 from .loop.stepper import Stepper
-from .loop.time_budget import steps_within_budget
 from .loop.training_loop import TrainingLoop
 from .objectives import CrossEntropy, RewardFunction, SelfCritical, import_reward
 from .plan.arguments import CaptionTrainingArguments
 from .plan.run_plan import Plan, make_plan, starting_point
-from .plan.schedule import with_length
+from .plan.schedule import steps_within_budget, with_length
 from .publishing.card import write_run_card
 from .publishing.hub import HubPublisher, PushError
 from .validation import Validation, gain_over_start
@@ -87,15 +86,14 @@ class CaptionTrainer:
         state = self.state = read_state(plan.checkpoint) if plan.checkpoint else TrainerState()
         optimiser = self._optimiser.check(self.model, state.global_step)
         with ExitStack() as stack:
-            stack.enter_context(scoring_warnings_once())
+            warn_once(until=stack)
             publisher = HubPublisher(args) if args.push_to_hub and processes.is_main else None
             if processes.is_main:
                 stack.enter_context(run_folder.sole_writer(folder))
             callbacks = [stack.enter_context(closing(publisher)), *self._callbacks] if publisher else self._callbacks
 
-            split, held_out, extractor = preparation.cached_splits(
-                plan, self.train_dataset, self.eval_dataset, processes
-            )
+            datasets = (self.train_dataset, self.eval_dataset)
+            split, held_out, extractor = preparation.cached_splits(plan, *datasets, processes)
             preparation.check_same_run(plan, state, [split, held_out], processes, optimiser)
             model = preparation.fitted_model(plan, state, extractor, split, held_out, processes)
             if isinstance(self.model, CaptionModel):

@@ -3,8 +3,7 @@
 import logging
 import math
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from typing import Any
 
 from accelerate.tracking import LOGGER_TYPE_TO_CLASS, get_available_trackers
@@ -30,8 +29,7 @@ def check_trackers(names: list[str]) -> None:
             raise MissingExtraError(f"report_to={name} needs {name}. Install it with: pip install {name}")
 
 
-@contextmanager
-def scoring_warnings_once() -> Iterator[None]:
+def warn_once(until: ExitStack) -> None:
     """Every validation scores the same images, and would repeat the same warnings."""
     said: set[str] = set()
 
@@ -40,11 +38,9 @@ def scoring_warnings_once() -> Iterator[None]:
         said.add(record.getMessage())
         return not was_said
 
-    with ExitStack() as stack:
-        for source in (pairing_logger, scores_logger):
-            source.addFilter(is_new)
-            stack.callback(source.removeFilter, is_new)
-        yield
+    for source in (pairing_logger, scores_logger):
+        source.addFilter(is_new)
+        until.callback(source.removeFilter, is_new)
 
 
 class Reporter:

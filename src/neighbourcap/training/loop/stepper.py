@@ -21,10 +21,6 @@ from ..run_folder import LOGS_FOLDER
 from .optimiser import OptimiserChoice
 
 
-class NotFiniteError(ArithmeticError):
-    """The loss or the gradient isn't a number. The weights haven't been changed."""
-
-
 class Stepper:
     def __init__(self, objective: Objective, args: Any, processes: Processes) -> None:
         self.objective, self.processes, self.accelerator = objective, processes, _accelerator(args, processes)
@@ -73,7 +69,7 @@ class Stepper:
         if not math.isfinite(logs["loss"]) or not (math.isfinite(norm) or self.accelerator.scaler):
             if self.accelerator.scaler:
                 self.accelerator.scaler.update()  # or it would refuse the next step
-            raise NotFiniteError
+            raise FloatingPointError  # before the weights are changed
         logs["learning_rate"] = float(self.optimizer.param_groups[0]["lr"])
         self.tell("on_pre_optimizer_step")
         self._scaled_optimizer.step()

@@ -16,9 +16,10 @@ from ..validation import Validation
 from .events import Callbacks, deferred_signals
 from .optimiser import optimizer_state, restore_optimizer
 from .reporting import Reporter
-from .stepper import NotFiniteError, Stepper
+from .stepper import Stepper
 
 logger = logging.getLogger(__name__)
+_GO_ON = "Go on with --resume_from_checkpoint true."
 
 
 class TrainingLoop:
@@ -57,9 +58,7 @@ class TrainingLoop:
                 if interrupted or is_save_step or self.callbacks.control.should_save or self._is_done():
                     self._save()
                 if interrupted:
-                    raise KeyboardInterrupt(
-                        f"Saved at step {state.global_step}. Go on with --resume_from_checkpoint true."
-                    )
+                    raise KeyboardInterrupt(f"Saved at step {state.global_step}. {_GO_ON}")
             # Weights at which a callback stopped get their chance, but after the checkpoint, so that resuming is exact.
             validated = [row["step"] for row in state.log_history if "eval_cider" in row]
             if self.validation and state.global_step not in validated:
@@ -85,7 +84,7 @@ class TrainingLoop:
         snapshot, epoch = self.stepper.weights() if is_snapshot else None, int(state.epoch)
         try:
             state.unlogged.append(self.stepper.step(state.global_step))
-        except NotFiniteError:
+        except FloatingPointError:
             self._fail()
         self._last_good = snapshot or self._last_good
         state.global_step += 1

@@ -113,9 +113,7 @@ def build_config(settings: Mapping[str, Any]) -> CaptionConfig:
         raise unknown_choice("family", family, FAMILIES)
     config_class = FAMILIES[family].config_class
     if foreign := own.keys() - config_class.setting_types():
-        raise SettingError(
-            f"{min(foreign)} isn't a setting of the {family!r} family. Choose another --recipe or --family."
-        )
+        raise SettingError(f"{min(foreign)} isn't a setting of the {family!r} family. Change --recipe or --family.")
     config = config_class(**own)
     if config.refiner is None and (idle := [name for name in own if name.startswith("refiner_")]):
         logger.warning("%s has no effect without a refiner. Add --refiner aia.", idle[0])

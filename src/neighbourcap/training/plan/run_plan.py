@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import SettingError
+from ...models.adjusting import ADJUSTABLE, check_buildable, load_single_model
 from ...models.configuration_base import CaptionConfig
 from ...models.modeling_base import CaptionModel
-from ..model_setup import ADJUSTABLE, check_buildable, load_single_model
 from ..run_folder import EarlierRun, check_output_dir, find_earlier_run
 from .arguments import OPERATIONAL, CaptionTrainingArguments
 from .recipes import build_config, overridden, read_recipe, split_settings

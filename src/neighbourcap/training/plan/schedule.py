@@ -1,6 +1,9 @@
 """A run's length, and what each step sees and how fast it learns. Resuming needs only the step's number."""
 
+import logging
 import math
+import time
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -9,9 +12,15 @@ import numpy as np
 
 from ...errors import SettingError
 
+logger = logging.getLogger(__name__)
 _USUAL_EPOCHS = 12
 _FEWEST_STEPS = 1000  # a small collection has too few batches to learn from in the usual epochs
 _MOST_EPOCHS = 100
+_FEWEST_TRIAL_STEPS = 4
+_TRIAL_STEPS = 30
+_TRIAL_SHARE = 0.01
+_TRIAL_IMAGES = 64
+_MARGIN = 0.92  # for checkpoints, and for a machine that slows as it warms
 
 
 def with_length(args: Any, images: int, processes: int = 1) -> Any:
@@ -24,6 +33,34 @@ def with_length(args: Any, images: int, processes: int = 1) -> Any:
     usual_steps = max(_USUAL_EPOCHS * per_epoch, min(_FEWEST_STEPS, _MOST_EPOCHS * per_epoch))
     steps = args.num_train_epochs * per_epoch if args.num_train_epochs else usual_steps
     return replace(args, global_batch_size=batch, max_steps=args.max_steps or math.ceil(steps))
+
+
+def steps_within_budget(stepper: Any, validation: Any) -> int:
+    """Time a few steps and a little validation, then undo them. `stepper.args.max_steps` is the most that is wanted."""
+    args, processes = stepper.args, stepper.processes
+    budget, weights, began = 60 * args.max_train_minutes, stepper.weights(), time.perf_counter()
+    durations: list[float] = []
+    with suppress(FloatingPointError):  # the run itself will meet it, and say so
+        for step in range(min(_TRIAL_STEPS, args.max_steps)):
+            start = time.perf_counter()
+            stepper.step(step)
+            durations.append(time.perf_counter() - start)
+            # After a few steps a model may predict nothing for a while, and those steps are too cheap.
+            stepper.model.load_state_dict(weights)
+            if step + 1 >= _FEWEST_TRIAL_STEPS and processes.gather(sum(durations))[0] > _TRIAL_SHARE * budget:
+                break
+    timed = durations[len(durations) // 2 :] or [0.0]  # the first steps compile kernels and claim memory
+    per_step = sum(timed) / len(timed)
+    per_validation = validation.seconds(_TRIAL_IMAGES * processes.count) if validation else 0.0
+    left = _MARGIN * budget - (time.perf_counter() - began)
+    if args.eval_steps:
+        per_step += per_validation / args.eval_steps
+        left -= per_validation
+    else:  # validation never takes more than half of a very small budget's steps
+        left = max(left - per_validation * (args.num_evaluations + bool(args.model_name_or_path)), left / 2)
+    steps = processes.gather(max(1, min(args.max_steps, int(left / max(per_step, 1e-6)))))[0]
+    logger.info("A step takes %.2f s: %d steps fit into %g minutes.", per_step, steps, args.max_train_minutes)
+    return steps
 
 
 @lru_cache(maxsize=2)

@@ -1,0 +1,57 @@
+"""A model of any family with other settings, or a larger vocabulary, and the same weights."""
+
+import copy
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from ..errors import SettingError
+from .auto import FAMILIES
+from .configuration_base import CaptionConfig
+from .ensemble import load_captioner
+from .modeling_base import CaptionModel
+
+# The settings that trained weights don't depend on.
+ADJUSTABLE = frozenset(
+    {"dropout", "refiner_dropout", "max_caption_tokens", "min_word_count", "neighbour_caption_tokens"}
+    | {"embed_backbone", "max_attributes", "true_attribute_share", "attribute_stage_share"}
+    | {"neighbour_words", "consensus", "region_dropout"}
+)
+
+
+def load_single_model(
+    name: Any, settings: Mapping[str, Any] | None = None, may_adjust: bool = True, **options: Any
+) -> CaptionModel:
+    """A saved model to train further, with `settings` applied where they can be."""
+    model = load_captioner(name, **options)
+    if not isinstance(model, CaptionModel):
+        raise SettingError(f"{name} is an ensemble. Train its members one by one.")
+    family = next(key for key, kind in FAMILIES.items() if isinstance(model, kind))
+    saved = model.config.to_dict() | {"family": family}
+    changed = {key: value for key, value in (settings or {}).items() if saved.get(key) != value}
+    for key, value in changed.items():
+        if not (may_adjust and key in ADJUSTABLE and key in saved):
+            raise SettingError(f"{name} was trained with {key}={saved.get(key)!r}, which can't become {value!r}.")
+    return rebuilt(model, model.tokenizer, **changed) if changed else model
+
+
+def family_of(config: CaptionConfig) -> Any:
+    return next(family for family in FAMILIES.values() if isinstance(config, family.config_class))
+
+
+def check_buildable(config: CaptionConfig) -> None:
+    """Find a wrong name or size now, and not after an hour of extraction."""
+    with torch.device("meta"), warnings.catch_warnings(action="ignore"):
+        family_of(config)(copy.deepcopy(config))
+
+
+def rebuilt(model: CaptionModel, tokenizer: Any, **changes: Any) -> CaptionModel:
+    new = family_of(model.config)(type(model.config).from_dict(model.config.to_dict() | changes))
+    trained = model.state_dict()
+    for name, weight in new.state_dict().items():  # only the vocabulary's axis grows
+        weight[tuple(map(slice, trained[name].shape))] = trained[name]
+    new.tokenizer, new.extractor, new.memory = tokenizer, model.extractor, model.memory
+    new.generation_config = copy.deepcopy(model.generation_config)
+    return new
