@@ -105,8 +105,8 @@ class SelfCritical(Objective):
         """The captions, and their rewards as (images, samples)."""
         texts = self.model.caption_encoder.texts(ids)
         repeated = [captions for captions in references for _ in range(len(ids) // len(references))]
-        ended = [(ids == self.model.tokenizer.eos_token_id).any(1).tolist()]
-        values = self._reward(texts, repeated, *ended if isinstance(self._reward, CiderReward) else ())
+        ended, reward = (ids == self.model.tokenizer.eos_token_id).any(1).tolist(), self._reward
+        values = reward(texts, repeated, ended) if isinstance(reward, CiderReward) else reward(texts, repeated)
         rewards = torch.as_tensor(values, dtype=torch.float32, device="cpu")
         if rewards.shape != (len(texts),):
             raise TrainingError(f"A reward must be one number per caption: {len(texts)}, not {tuple(rewards.shape)}.")

@@ -18,12 +18,11 @@ from ..models.modeling_base import CaptionModel
 from ..storage import digest_json, write_json
 from . import model_setup
 from .checkpoints import ARGUMENTS_FILE, TrainerState
-from .plan.run_plan import Plan
+from .plan.run_plan import START_ANEW, Plan
 from .run_folder import clear_run
 from .validation import Validation
 
 logger = logging.getLogger(__name__)
-_START_ANEW = "To go on with it, start a new run with --model_name_or_path."
 
 
 def cached_splits(
@@ -50,12 +49,12 @@ def check_same_run(
     data = digest_json([[split.digests, list(map(digest_json, split.table["captions"]))] for split in splits if split])
     if plan.checkpoint is not None:
         if data != state.data_fingerprint:
-            raise TrainingError(f"The data isn't what the run began with. {_START_ANEW}")
+            raise TrainingError(f"The data isn't what the run began with. {START_ANEW}")
         if state.memory_fingerprint not in (None, getattr(plan.start.memory, "fingerprint", None)):
-            raise TrainingError(f"The memory has been changed since this checkpoint. {_START_ANEW}")
+            raise TrainingError(f"The memory has been changed since this checkpoint. {START_ANEW}")
         if optimiser != state.optimizer:
             began, now = (name or "the default" for name in (state.optimizer, optimiser))
-            raise TrainingError(f"The run's optimiser is {began}, and can't become {now}. {_START_ANEW}")
+            raise TrainingError(f"The run's optimiser is {began}, and can't become {now}. {START_ANEW}")
         if state.num_processes != processes.count:
             logger.warning("The run had %d process(es). Its batches stay, but dropout differs.", state.num_processes)
     state.data_fingerprint, state.num_processes, state.optimizer = data, processes.count, optimiser
@@ -74,7 +73,6 @@ def fitted_model(
         validation = Validation(model.to(processes.device), held_out, processes, args)
         state.cider_at_start = validation.scores(["cider"])["cider"]
     if plan.fine_tunes and args.objective == "xe":
-        torch.manual_seed(args.seed)
         model = model_setup.with_new_words(model, split)
     return model.to(processes.device)
 

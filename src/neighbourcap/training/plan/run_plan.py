@@ -13,6 +13,7 @@ from ..run_folder import EarlierRun, check_output_dir, find_earlier_run
 from .arguments import OPERATIONAL, CaptionTrainingArguments
 from .recipes import build_config, overridden, read_recipe, split_settings
 
+START_ANEW = "To go on from its model all the same, start a new run with --model_name_or_path."
 _WORKED_OUT = ("max_steps", "eval_steps", "global_batch_size", "generation_num_beams")
 # A resumed command doesn't take these from its run.
 _ANEW = {"output_dir", "resume_from_checkpoint", "overwrite_output_dir", "push_to_hub", "reward_function", "cache_dir"}
@@ -38,10 +39,7 @@ def make_plan(
     args = replace(args, **{name: stored.get(name) for name in _WORKED_OUT if getattr(args, name) is None})
     for name, value in args.to_dict().items():
         if name not in OPERATIONAL and stored.get(name, value) != value:
-            raise SettingError(
-                f"The run began with {name}={stored[name]!r}, and can't be resumed with {value!r}. "
-                "To go on with other settings, start a new run with --model_name_or_path."
-            )
+            raise SettingError(f"The run began with {name}={stored[name]!r}, and not with {value!r}. {START_ANEW}")
     clears_folder = check_output_dir(args, earlier.checkpoint)
     if earlier.checkpoint is not None:
         return Plan(args, load_single_model(earlier.checkpoint, changes, False), earlier.checkpoint, clears_folder)
@@ -54,10 +52,7 @@ def plan_command(recipe: str, flags: Mapping[str, Any]) -> Plan:
     asked = CaptionTrainingArguments(**training | training_flags)
     earlier = find_earlier_run(asked)
     if (objective := earlier.arguments.get("objective")) and training.get("objective", objective) != objective:
-        raise SettingError(
-            f"The run to resume has the objective {objective}, and the recipe another. "
-            "To go on from its model, name that with --model_name_or_path."
-        )
+        raise SettingError(f"The run to resume has the objective {objective}, and the recipe another. {START_ANEW}")
     inherited = {name: value for name, value in earlier.arguments.items() if name not in _ANEW}
     args = replace(asked, **inherited | training_flags)
     if earlier.checkpoint is not None:
