@@ -3,7 +3,9 @@
 import csv
 import io
 import json
+import re
 import zlib
+from urllib.parse import quote
 
 import datasets
 import openpyxl
@@ -11,9 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from neighbourcap.data.annotations.options import DataOptions
-from neighbourcap.data.annotations.reading import check_fully, read_splits
-from neighbourcap.data.annotations.records import Problems
+from neighbourcap.data.formats.options import DataOptions
+from neighbourcap.data.formats.reading import read_splits
+from neighbourcap.data.formats.records import Problems
 
 CAPTIONS = {
     "bus.png": ["A red bus, parked in the rain.", 'Its sign says "Depot".'],
@@ -65,6 +67,11 @@ def pairs(captions):
     return [(name, text) for name, texts in captions.items() for text in texts]
 
 
+def stem(name):
+    """Spaces around a name don't count, so a stem can't end in one."""
+    return re.sub(r"(?<! )\.png$", "", name)
+
+
 def coco(captions, first_id=1):
     ids = {name: number for number, name in enumerate(captions, first_id)}
     return {
@@ -77,7 +84,7 @@ def read(data, **options):
     """The entries by split, and the problems."""
     settings = DataOptions(**options)
     problems = Problems(settings.strict)
-    return read_splits(data, settings, problems, check=check_fully, needs_images=True), problems.messages
+    return read_splits(data, settings, problems, check="whole", needs_images=True), problems.messages
 
 
 def read_captions(data, **options):
@@ -165,6 +172,40 @@ def json_list(captions):
 @layout("mapping.json")
 def json_mapping(captions):
     return json.dumps(captions)
+
+
+@layout("by_stem.json")
+def mapping_without_suffixes(captions):
+    return json.dumps({stem(name): texts for name, texts in captions.items()})
+
+
+@layout("meta_cap.json")
+def kohya_metadata(captions):
+    return json.dumps({stem(name): {"caption": texts, "tags": "outdoors, day"} for name, texts in captions.items()})
+
+
+@layout("translated.txt")
+def tokens_with_a_language(captions):
+    return "".join(f"{name}#enc#0 {text}\n" for name, text in pairs(captions))
+
+
+@layout("chat.json")
+def llava(captions):
+    def turns(text):
+        return [{"from": "human", "value": "<image>\nWhat is in the photo?"}, {"from": "gpt", "value": text}]
+
+    return json.dumps([{"id": "x", "image": name, "conversations": turns(text)} for name, text in pairs(captions)])
+
+
+@layout("export.json")
+def label_studio(captions):
+    def task(name, texts):
+        result = [{"from_name": "caption", "type": "textarea", "value": {"text": texts}}]
+        skipped = {"was_cancelled": True, "result": [result[0] | {"value": {"text": ["Given up."]}}]}
+        data = {"captioning": f"/data/upload/3/0a1b2c3d-{quote(name)}"}
+        return {"data": data, "annotations": [{"result": result}, skipped], "created_at": "2024-05-01T09:00:00Z"}
+
+    return json.dumps([task(*item) for item in captions.items()])
 
 
 @folder_layout

@@ -10,7 +10,7 @@ import pytest
 import toy_world
 
 import neighbourcap
-from neighbourcap.data.formats.base import FORMATS
+from neighbourcap.data.formats.files import FORMATS
 from neighbourcap.training.plan.recipes import all_setting_types
 
 ROOT = Path(__file__).parents[1]

@@ -1,6 +1,8 @@
 import argparse
 import inspect
+import io
 import json
+import sys
 
 import pytest
 from caption_layouts import CAPTIONS, LAYOUTS, pairs, photo, write, write_photos
@@ -77,3 +79,14 @@ def test_flags_and_keywords_have_the_same_defaults():
     add_data_arguments(parser)
     keywords = list(inspect.signature(load_captions).parameters.values())[1:]
     assert data_options(parser.parse_args([])) == {keyword.name: keyword.default for keyword in keywords}
+
+
+def test_any_text_is_printed_in_any_encoding(tmp_path, monkeypatch):
+    write(tmp_path / "c.json", json.dumps({"a\tb\n犬.png": "A 犬 at the café."}))
+    printed = []
+    for flags in (["--rows"], []):
+        monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252", newline="", write_through=True))
+        assert main(["inspect", str(tmp_path), *flags]) == 0
+        printed.append(sys.stdout.buffer.getvalue().decode("cp1252"))
+    assert printed[0] == "train\ta\\tb\\n\\u72ac.png\tA \\u72ac at the café.\n"
+    assert json.loads(printed[1])["problems"][0].endswith("missing image: a\tb\n犬.png")

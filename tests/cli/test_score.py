@@ -91,3 +91,11 @@ def test_bad_flags_are_refused_before_anything_is_read(score, capsys, flags, mes
     with pytest.raises(SystemExit, match="2"):
         score("absent.json", *flags)
     assert message in capsys.readouterr().err
+
+
+def test_splits_are_made_up_only_when_one_is_asked_for(score, tmp_path):
+    (tmp_path / "all.json").write_text(json.dumps({f"{n}.jpg": [f"A box of {n} eggs."] for n in range(20)}))
+    (tmp_path / "p.json").write_text('{"3.jpg": "A box of 3 eggs."}')
+    report = score("p.json", references="all.json")
+    assert (report["rouge_l"], report["missing_predictions"]["count"]) == (100, 19)
+    assert score("all.json", "--split", "test", references="all.json")["images"] == 2

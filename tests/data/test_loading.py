@@ -7,7 +7,7 @@ import pytest
 from caption_layouts import CAPTIONS, LAYOUTS, coco, photo, write, write_photos
 from PIL import Image
 
-from neighbourcap.data.annotations import building
+from neighbourcap.data import loading
 from neighbourcap.data.loading import load_captions, load_references
 from neighbourcap.errors import DataError
 from neighbourcap.vision.region_files import read_regions
@@ -35,9 +35,9 @@ def test_images_are_absolute_paths(tmp_path, monkeypatch):
     ]
 
 
-@pytest.mark.parametrize("limit", [0, building.MAX_BYTES_IN_MEMORY])
+@pytest.mark.parametrize("limit", [0, loading.MAX_BYTES_IN_MEMORY])
 def test_embedded_images_keep_their_bytes(limit, tmp_path, monkeypatch):
-    monkeypatch.setattr(building, "MAX_BYTES_IN_MEMORY", limit)
+    monkeypatch.setattr(loading, "MAX_BYTES_IN_MEMORY", limit)
     monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / ".cache")
     LAYOUTS["parquet_with_photos"](tmp_path, CAPTIONS)
     train = load_captions(tmp_path)["train"]

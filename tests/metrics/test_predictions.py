@@ -13,6 +13,7 @@ def read(folder, name, content):
     ("name", "content"),
     [
         ("p.json", '[{"image_id": 7, "caption": "süß,\u2028so"}, {"image_id": 8.0, "caption": ""}]'),
+        ("p.json", '{"7": "süß,\u2028so", "8": [""]}'),
         ("p.JSONL", '{"image_id": "7", "caption": "süß,\u2028so"}\r\n\r\n{"path": "a\\\\8", "caption": ""}'),
         ("p.csv", 'path,image_id,caption\na/7.jpg,7,"süß,\u2028so"\na/8.jpg,8,\n'),
         ("p.csv", "\ufeff\r\nCaption;Image ID \r\nsüß,\u2028so; 7\r\n;\r\n;8\r\n"),
@@ -26,6 +27,7 @@ def test_formats(tmp_path, name, content):
     ("name", "content", "message"),
     [
         ("p.txt", "7\ta dog", "should end in"),
+        ("p.json", '{"7": "a dog", "7": "a cat"}', "'7' has two values"),
         ("p.json", "", "holds no predictions"),
         ("p.json", '{"annotations": []}', "should hold a list"),
         ("p.json", '[{"image_id": 7, "capt', "isn't valid JSON"),

@@ -4,20 +4,20 @@ import argparse
 from dataclasses import fields
 from typing import Any
 
-from ..data.annotations.options import DEFAULT_SPLIT_SEED, DataOptions
+from ..data.formats.options import DEFAULT_SPLIT_SEED, DataOptions
 
 
 def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading the data").add_argument
     add("--image_dir", metavar="DIR", help="the images' folder, if they aren't with the annotations")
-    add("--image_column", metavar="NAME", help="a table's column of images")
+    add("--image_column", metavar="NAME", help="a table's column of images, or a nested field such as data.image")
     add("--caption_column", metavar="NAME", action="append", help="a table's column of captions; may be repeated")
     add("--group_column", metavar="NAME", help="a column that marks shots of one thing, which stay in one split")
     add("--features", metavar="PATH", help="precomputed regions in place of images: bottom-up TSV, .npz or .npy")
     add("--strict", action="store_true", help="refuse the data at its first problem instead of skipping that")
     add("--split_seed", metavar="N", type=int, default=DEFAULT_SPLIT_SEED, help="seed of splits that the data lacks")
     add("--resplit", action="store_true", help="ignore the data's own splits")
-    add("--encoding", metavar="NAME", help="encoding of text files that are neither Unicode nor Windows-1252")
+    add("--encoding", metavar="NAME", help="encoding of text files that aren't Unicode, such as cp1252")
     add("--allow_outside_paths", action="store_true", help="follow image paths that leave the data's folder")
     add("--allow_urls", action="store_true", help="download images that are given by URL")
     add("--subset", metavar="NAME", help="the configuration of a Hub data set that has several")

@@ -1,11 +1,10 @@
 """`neighbourcap inspect`: what a data set holds, and what is wrong with it."""
 
 import argparse
-import json
 import logging
-import sys
 
 from ._data_options import add_data_arguments, data_options
+from ._printing import print_json, print_rows
 
 logger = logging.getLogger(__name__)
 
@@ -18,14 +17,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..data.annotations.options import DataOptions
-    from ..data.annotations.reading import check_fully, read_splits
-    from ..data.annotations.records import Problems
+    from ..data.formats.options import DataOptions
+    from ..data.formats.reading import read_splits
+    from ..data.formats.records import Problems
 
     options = DataOptions(**data_options(args))
     problems = Problems(options.strict)
-    check = None if args.skip_images else check_fully
-    splits = read_splits(args.data, options, problems, check=check, needs_images=False)
+    splits = read_splits(args.data, options, problems, check=None if args.skip_images else "whole", needs_images=False)
     # Entries without an image are still here only if none at all was found.
     faults = [(entry.place, *entry.fault) for entries in splits.values() for entry in entries if entry.fault]
     if faults:
@@ -34,13 +32,11 @@ def run(args: argparse.Namespace) -> int:
         problems.add(*fault)
     if args.rows:
         problems.log()
-        for split, entries in splits.items():
-            for entry in entries:
-                sys.stdout.writelines(f"{split}\t{entry.image_id}\t{caption}\n" for caption in entry.captions)
+        print_rows((name, entry.image_id, text) for name in splits for entry in splits[name] for text in entry.captions)
         return 0
     counts = {
         split: {"images": len(entries), "captions": sum(len(entry.captions) for entry in entries)}
         for split, entries in splits.items()
     }
-    print(json.dumps({"splits": counts, "problems": problems.messages}, indent=2, ensure_ascii=False))
+    print_json({"splits": counts, "problems": problems.messages})
     return 0

@@ -5,8 +5,11 @@ import json
 import logging
 from collections.abc import Callable, Iterable
 
-from ..data.annotations.options import DataOptions
-from ..data.annotations.records import Entry, Problems
+from ..data.coco_ids import coco_id
+from ..data.formats.options import DataOptions
+from ..data.formats.reading import read_splits
+from ..data.formats.records import Entry, Problems
+from ..data.formats.values import is_image_name
 from ..errors import unknown_choice
 from ._data_options import add_data_arguments, data_options
 from ._score_options import add_score_arguments, report_scores, score_options
@@ -15,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("predictions", metavar="PREDICTIONS", help="COCO results (.json), or .jsonl or .csv")
+    parser.add_argument("predictions", metavar="PREDICTIONS", help="a .json, .jsonl or .csv file of captions")
     parser.add_argument("--references", metavar="DATA", required=True, help="a folder, an annotation file or a Hub id")
     parser.add_argument("--split", help="train, validation or test (default: where the predicted images are)")
     parser.add_argument("--baseline", metavar="FILE", help="other predictions for the same images, for a paired test")
@@ -33,8 +36,6 @@ def _unambiguous(entries: list[Entry], name_of: Callable[[Entry], str]) -> dict[
 
 def _bare_id(image_id: str) -> str:
     """What is left of a file name in COCO results, or in a CSV cell that was escaped with an apostrophe."""
-    from ..data.annotations.values import is_image_name
-    from ..data.coco_ids import coco_id
 
     stem = image_id.rpartition(".")[0] if is_image_name(image_id) else image_id
     return str(coco_id(stem.lstrip("'")))
@@ -74,13 +75,14 @@ def _choose_splits(splits: dict[str, list[Entry]], name: str | None, predictions
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..data.annotations.reading import check_header, read_splits
     from ..metrics.comparison import compare_captions
 
     # `load_references` would do, but for the file names that tie a row of `caption`'s output to its image.
     options = DataOptions(**data_options(args))
     problems = Problems(options.strict)
-    splits = read_splits(args.references, options, problems, check=check_header, needs_images=False)
+    # Splits that the references lack are made up only for one who asks for a split, as `evaluate` would.
+    carves = args.split is not None
+    splits = read_splits(args.references, options, problems, needs_images=False, carves=carves)
     problems.log()
     entries = [entry for split in splits.values() for entry in split]
     predictions = _read(args.predictions, entries)

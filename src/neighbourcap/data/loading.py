@@ -4,12 +4,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import datasets
+import pyarrow as pa
 from datasets import Dataset, DatasetDict
 
-from .annotations.building import build_dataset
-from .annotations.options import DEFAULT_SPLIT_SEED, DataOptions
-from .annotations.reading import Splits, check_header, read_splits
-from .annotations.records import Problems
+from ..storage import atomic_path, digest_json
+from .formats.options import DEFAULT_SPLIT_SEED, DataOptions
+from .formats.reading import Splits, read_splits
+from .formats.records import Entry, Problems
+
+# Embedded images beyond this go through a memory-mapped file in the cache of `datasets`.
+MAX_BYTES_IN_MEMORY = 256 * 2**20
+ROWS_PER_BATCH = 100
 
 
 def load_captions(
@@ -34,14 +40,14 @@ def load_captions(
     Args:
         data: A folder, an annotation file, a Hub data set id, or a `Dataset` or `DatasetDict`.
         image_dir: The images' folder, if they aren't with the annotations.
-        image_column: A table's column of images, where that is ambiguous.
+        image_column: A table's column of images, where that is ambiguous. Dots lead into nested fields: `data.image`.
         caption_column: Its column or columns of captions, where that is ambiguous.
         group_column: A column whose equal values mark shots of one thing, which stay in one split.
         features: Precomputed regions (bottom-up TSV, or a `.npz` or `.npy` per image) to use in place of images.
         strict: Raise `DataError` at the first problem instead of skipping it.
         split_seed: The seed of the splits that the source doesn't give.
         resplit: Ignore the source's splits.
-        encoding: The encoding of text files that are neither Unicode nor Windows-1252.
+        encoding: The encoding of text files that aren't Unicode. Without it, it is guessed, which is a problem.
         allow_outside_paths: Follow paths that lead out of the data's folder and `image_dir`.
         allow_urls: Download images that are given by URL.
         subset: The configuration of a Hub data set that has several.
@@ -51,30 +57,16 @@ def load_captions(
         The non-empty ones of `train`, `validation` and `test`, with the columns `image_id`, `image` (or `features`),
         `captions` and, given a `group_column`, `group`.
     """
-    options = DataOptions(
-        image_dir=image_dir,
-        image_column=image_column,
-        caption_column=caption_column,
-        group_column=group_column,
-        features=features,
-        strict=strict,
-        split_seed=split_seed,
-        resplit=resplit,
-        encoding=encoding,
-        allow_outside_paths=allow_outside_paths,
-        allow_urls=allow_urls,
-        subset=subset,
-        revision=revision,
-    )
+    options = DataOptions(**{name: value for name, value in locals().items() if name != "data"})
     splits = _read(data, options, needs_images=True)
-    return DatasetDict({name: build_dataset(entries, options) for name, entries in splits.items()})
+    return DatasetDict({name: _build_dataset(entries, options) for name, entries in splits.items()})
 
 
 def load_uncarved(data: Any, **options: Any) -> dict[str, Dataset]:
     """As `load_captions`, but with only the source's own splits. Data that has none is all `train`."""
     settings = DataOptions(**options)
     splits = _read(data, settings, needs_images=True, carves=False)
-    return {name: build_dataset(entries, settings) for name, entries in splits.items()}
+    return {name: _build_dataset(entries, settings) for name, entries in splits.items()}
 
 
 def load_references(data: str | Path | Dataset | DatasetDict, **options: Any) -> dict[str, dict[str, list[str]]]:
@@ -85,6 +77,45 @@ def load_references(data: str | Path | Dataset | DatasetDict, **options: Any) ->
 
 def _read(data: object, options: DataOptions, needs_images: bool, carves: bool = True) -> Splits:
     problems = Problems(options.strict)
-    splits = read_splits(data, options, problems, check=check_header, needs_images=needs_images, carves=carves)
+    splits = read_splits(data, options, problems, needs_images=needs_images, carves=carves)
     problems.log()
     return splits
+
+
+def _build_dataset(entries: list[Entry], options: DataOptions) -> Dataset:
+    text = datasets.Value("string")
+    features = datasets.Features(
+        {
+            "image_id": text,
+            **({"features": text} if options.features else {"image": datasets.Image()}),
+            "captions": datasets.List(text),
+            **({"group": text} if options.group_column else {}),
+        }
+    )
+    info, schema = datasets.DatasetInfo(features=features), features.arrow_schema
+    fingerprint = digest_json(
+        [list(features), [(e.image_id, e.features or e.path or e.digest, e.captions, e.group) for e in entries]]
+    )
+    embedded = 0 if options.features else sum(len(entry.content) for entry in entries if entry.content is not None)
+    if embedded <= MAX_BYTES_IN_MEMORY:
+        return Dataset(_table(entries, schema), info=info, fingerprint=fingerprint)
+    path = Path(datasets.config.HF_DATASETS_CACHE) / "neighbourcap" / f"{fingerprint}.arrow"
+    if not path.is_file():
+        with atomic_path(path) as partial, partial.open("wb") as stream, pa.ipc.new_stream(stream, schema) as writer:
+            for start in range(0, len(entries), ROWS_PER_BATCH):
+                writer.write_table(_table(entries[start : start + ROWS_PER_BATCH], schema))
+    return Dataset.from_file(str(path), info=info)
+
+
+def _table(entries: list[Entry], schema: pa.Schema) -> pa.Table:
+    def row(entry: Entry) -> dict[str, Any]:
+        content = None if entry.content is None or entry.features else bytes(entry.content)
+        return {
+            "image_id": entry.image_id,
+            "image": {"bytes": content, "path": entry.path},
+            "features": entry.features,
+            "captions": entry.captions,
+            "group": entry.group or f"image {entry.image_id}",  # an image in no group is a group of its own
+        }
+
+    return pa.Table.from_pylist([row(entry) for entry in entries], schema=schema)

@@ -13,11 +13,12 @@ from ..memory.memory import NeighbourMemory
 from ..models.stored_files import open_memory
 from ..storage import atomic_path, digest_json
 from .feature_cache import CacheDir
+from .formats.values import fold
 from .memory_edits import Folder
 from .photo_paths import photo_of
 
 logger = logging.getLogger(__name__)
-_PLAIN_NAME = re.compile(r"\w[\w .,()#+-]{0,100}")
+_PLAIN_NAME = re.compile(r"\w[\w .,()#+'&-]{0,100}")
 
 
 def export_memory(
@@ -35,9 +36,9 @@ def export_memory(
             for entry in source:
                 photo, name = photo_of(entry, image_dir, cache_dir), Path(entry.image_id)
                 suffix = (photo or name).suffix if _PLAIN_NAME.fullmatch((photo or name).suffix[1:]) else ".jpg"
-                is_usable = _PLAIN_NAME.fullmatch(entry.image_id) and name.stem.casefold() not in stems
+                is_usable = _PLAIN_NAME.fullmatch(entry.image_id) and fold(name.stem) not in stems
                 stem = name.stem if is_usable else digest_json(entry.image_id)
-                stems.add(stem.casefold())
+                stems.add(fold(stem))
                 np.save(staging / "regions" / f"{stem}.npy", entry.regions)
                 if photo is not None:
                     shutil.copyfile(photo, staging / "images" / f"{stem}{suffix}")

@@ -1,4 +1,4 @@
-"""Reading predictions: COCO results, and the JSON Lines and CSV files that `caption` writes."""
+"""Reading predictions: COCO results, captions by id, and the JSON Lines and CSV files that `caption` writes."""
 
 import csv
 import io
@@ -21,9 +21,16 @@ class Prediction(NamedTuple):
     path: str | None  # with forward slashes
 
 
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    value = dict(pairs)
+    if repeated := [key for key, item in pairs if value[key] is not item and value[key] != item]:
+        raise ValueError(f"the key {repeated[0]!r} has two values")
+    return value
+
+
 def _parse_json(text: str, where: str) -> Any:
     try:
-        return json.loads(text)
+        return json.loads(text, object_pairs_hook=_without_repeats)
     except RecursionError as error:
         raise DataError(f"{where} is nested too deeply") from error
     except ValueError as error:
@@ -32,8 +39,12 @@ def _parse_json(text: str, where: str) -> Any:
 
 def _json_rows(text: str) -> _Rows:
     rows = _parse_json(text, "it")
+    if isinstance(rows, dict):
+        captions = {key: text[0] if isinstance(text, list) and len(text) == 1 else text for key, text in rows.items()}
+        if all(isinstance(text, str) for text in captions.values()):
+            return ((f"key {key!r}", {"image_id": key, "caption": text}) for key, text in captions.items())
     if not isinstance(rows, list):
-        raise DataError('it should hold a list like [{"image_id": 42, "caption": "a dog"}]')
+        raise DataError('it should hold a list like [{"image_id": 42, "caption": "a dog"}], or {"42": "a dog"}')
     return ((f"entry {number}", row) for number, row in enumerate(rows, start=1))
 
 

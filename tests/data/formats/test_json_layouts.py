@@ -1,7 +1,8 @@
 import json
+from base64 import b64encode
 
 import pytest
-from caption_layouts import coco, read, read_captions, read_ids, write, write_photos
+from caption_layouts import coco, photo, read, read_captions, read_ids, write, write_photos
 
 from neighbourcap.data.loading import load_references
 from neighbourcap.errors import DataError
@@ -80,3 +81,83 @@ def test_refusals(tmp_path, content, message):
     write(tmp_path / "c.json", content)
     with pytest.raises(DataError, match=message):
         read(tmp_path)
+
+
+def test_vizwiz_drops_what_it_marks_and_predictions_are_passed_over(tmp_path, caplog):
+    write_photos(tmp_path, ["a.png"])
+    document = coco({"a.png": ["A mug.", "Too dark to tell.", "zzz"]})
+    document["annotations"][1]["is_precanned"] = document["annotations"][2]["is_rejected"] = True
+    write(tmp_path / "val.json", json.dumps(document))
+    write(tmp_path / "results.json", '[{"image_id": 1, "caption": "A cup."}]')
+    assert read_captions(tmp_path) == ({"a.png": ["A mug."]}, [])
+    assert "val.json: dropped 2 captions" in caplog.text
+    assert "results.json looks like a model's predictions" in caplog.text
+
+
+def test_textcaps(tmp_path):
+    write_photos(tmp_path / "train_images", ["a.png"])
+    texts = ["A sign says stop.", "A red sign."]
+    image = {"image_id": "a", "image_path": "train/a.png", "set_name": "val", "reference_strs": texts}
+    rows = [image | {"caption_str": text, "caption_tokens": text.split()} for text in texts]
+    write(tmp_path / "TextCaps.json", json.dumps({"data": rows}))
+    assert load_references(tmp_path, strict=True) == {"validation": {"a.png": texts}}
+
+
+def chat(prompt, *answers, **row):
+    turns = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": prompt}]
+    return row | {"messages": turns + [{"role": "assistant", "content": answer} for answer in answers]}
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        chat("<image>Describe it.", "A dog runs.", images=["a.png"]),
+        chat("Picture 1: <img>a.png</img>\nDescribe it.", "A dog runs."),
+        chat([{"type": "image", "image": "file://FOLDER/a.png"}], [{"type": "text", "text": "A dog runs."}]),
+        chat([{"type": "text", "text": "Describe it."}, {"image_url": {"url": "a.png"}}], "A dog runs."),
+        chat([{"image_url": {"url": "data:image/png;base64," + b64encode(photo("a")).decode()}}], "A dog runs."),
+    ],
+)
+def test_conversations(tmp_path, row):
+    write_photos(tmp_path, ["a.png"])
+    write(tmp_path / "chat.jsonl", json.dumps(row).replace("FOLDER", tmp_path.as_posix()))
+    captions, problems = read_captions(tmp_path)
+    assert (list(captions.values()), problems) == ([["A dog runs."]], [])
+
+
+def test_conversations_that_are_not_one_caption_of_one_image(tmp_path):
+    write_photos(tmp_path, ["a.png", "b.png"])
+    rows = [chat("Both?", "A pair.", images=["a.png", "b.png"]), chat("This?", "A dog.", "Brown.", images=["a.png"])]
+    captions, problems = read_captions(write(tmp_path / "c.json", json.dumps(rows)))
+    assert captions == {"a.png": ["A dog."]}
+    assert sorted(problem.split(": ")[1] for problem in problems) == ["longer conversation", "unreadable row"]
+    assert read_captions(tmp_path, caption_column="messages.-1.content")[0] == {"a.png": ["Brown."]}
+    with pytest.raises(DataError, match="no column looks like the captions"):
+        read(write(tmp_path / "c.json", json.dumps([chat("Is it red?", "Yes", image="a.png")])))
+
+
+def test_nested_fields_are_named_with_dots(tmp_path):
+    write_photos(tmp_path, ["a.png"])
+    write(tmp_path / "c.json", json.dumps([{"asset": {"src": "a.png"}, "notes": [{"en": "One"}, {"en": "Two"}]}]))
+    with pytest.raises(DataError, match="Dots lead into a nested field"):
+        read(tmp_path)
+    assert read_captions(tmp_path, image_column="asset.src", caption_column="notes.en")[0] == {"a.png": ["One", "Two"]}
+    with pytest.raises(DataError, match=r"no column 'notes\.de'"):
+        read(tmp_path, image_column="asset.src", caption_column="notes.de")
+
+
+def test_an_object_of_labels_is_not_one_of_captions(tmp_path):
+    write_photos(tmp_path, ["a.png"])
+    write(tmp_path / "labels.json", '{"a.png": "cat"}')
+    with pytest.raises(DataError, match="--caption_column"):
+        read(tmp_path)
+    write(tmp_path / "c.json", '{"train": {"a.png": "A cat naps."}}')
+    assert read_captions(tmp_path) == ({"a.png": ["A cat naps."]}, [])
+
+
+def test_one_file_does_not_stand_for_two_uploads(tmp_path):
+    write_photos(tmp_path, ["a.png"])
+    rows = [{"image": f"/data/upload/1/0000000{n}-a.png", "caption": f"Upload {n}"} for n in (1, 2)]
+    captions, (problem,) = read_captions(write(tmp_path / "c.json", json.dumps(rows)))
+    assert captions == {"a.png": ["Upload 1"]}
+    assert "ambiguous image" in problem

@@ -3,12 +3,12 @@ import sys
 import pytest
 from caption_layouts import CAPTIONS, LAYOUTS, read, read_captions, read_ids, write, write_photos, write_xlsx
 
-from neighbourcap.data.formats import Record, base, parquet, register_format
+from neighbourcap.data.formats import Record, arrow, files, register_format
 from neighbourcap.errors import DataError, MissingExtraError
 
 
 def test_a_format_from_outside_comes_before_the_generic_tables(tmp_path, monkeypatch):
-    monkeypatch.setattr(base.FORMATS, "_parts", dict(base.FORMATS._parts))
+    monkeypatch.setattr(files.FORMATS, "_parts", dict(files.FORMATS._parts))
 
     @register_format("shouted", suffixes=[".csv"])
     def read_shouted(file):
@@ -62,8 +62,8 @@ def test_cut_off_files_are_refused_by_name(tmp_path, layout, name):
 
 
 def test_large_parquet_files_are_mapped(tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet, "MAX_BYTES_IN_MEMORY", 0)
-    monkeypatch.setattr(parquet, "cached_assets_path", lambda *names: tmp_path / ".cache")
+    monkeypatch.setattr(arrow, "MAX_BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr(arrow, "cached_assets_path", lambda *names: tmp_path / ".cache")
     LAYOUTS["parquet_with_photos"](tmp_path, CAPTIONS)
     assert read_captions(tmp_path) == (CAPTIONS, [])
     assert len(list((tmp_path / ".cache").iterdir())) == 1

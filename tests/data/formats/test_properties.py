@@ -62,7 +62,7 @@ def test_resaving_changes_nothing(
         # The csv module quotes only the line breaks that occur in its own line ending, so it writes CRLF.
         text = as_csv(rows, delimiter=delimiter, quoting=quoting).replace("\r\n", ending)
         write(folder / "c.csv", text.encode(encoding))
-        assert read_captions(folder) == (captions, [])
+        assert read_captions(folder, encoding=None if encoding.startswith("utf") else encoding) == (captions, [])
 
 
 @seeded

@@ -1,8 +1,7 @@
-"""Annotation formats, a module each. `register_format` adds one, also from outside the package."""
+"""Reading captioned images. A format turns a file into records, and `reading.py` tells the rest of the way."""
 
-from ..annotations.files import AnnotationFile
-from ..annotations.records import Record
-from . import coco, delimited, flickr, json_rows, karpathy, parquet, xlsx  # noqa: F401
-from .base import register_format
+from . import arrow, coco, delimited, json_tables, xlsx  # noqa: F401 (each registers its formats)
+from .files import AnnotationFile, register_format
+from .records import Record
 
 __all__ = ["AnnotationFile", "Record", "register_format"]

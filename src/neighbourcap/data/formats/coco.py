@@ -1,39 +1,61 @@
-"""COCO's caption annotations, and the image_info files of its test server."""
+"""COCO's caption annotations, the image_info files of its test server, and Karpathy's split files."""
 
+import logging
 from collections.abc import Iterator
 from typing import Any
 
 from ...errors import DataError
-from ..annotations.files import AnnotationFile
-from ..annotations.json_items import group_of, list_of_objects
-from ..annotations.records import Record
-from ..annotations.values import as_text, caption_values, split_in_name
-from .base import register_format
+from .files import AnnotationFile, register_format
+from .json_tables import only_objects
+from .records import Record
+from .tables import Row
+from .values import as_text, caption_values, pick, split_in_name
+
+logger = logging.getLogger(__name__)
 
 
 @register_format("coco", suffixes=[".json"])
 def read_coco(file: AnnotationFile) -> Iterator[Record] | None:
-    document = file.json
-    if not isinstance(document, dict):
-        return None
-    annotations, images = document.get("annotations"), document.get("images")
-    if _any_has(annotations, "image_id", "caption"):
-        return _captioned(file, document)
-    if not annotations and _any_has(images, "id", "file_name") and split_in_name(file.path.stem) == "test":
-        if _any_has(images, "caption") or _any_has(images, "captions"):  # a plain table
-            return None
-        return (_record(file, place, image, None) for place, image in _images(file, document).values())
+    if _any_has(file, "annotations", "image_id", "caption"):
+        return _captioned(file)
+    is_plain_table = _any_has(file, "images", "caption") or _any_has(file, "images", "captions")
+    is_test = _any_has(file, "images", "id", "file_name") and split_in_name(file.path.stem) == "test"
+    if is_test and not is_plain_table and not file.json.get("annotations"):
+        return (_record(file, place, image_id, image) for image_id, (place, image) in _images(file).items())
     return None
 
 
-def _any_has(items: Any, *keys: str) -> bool:
-    """Whether `items` is a list in which some object has all of `keys`."""
-    return isinstance(items, list) and any(isinstance(item, dict) and item.keys() >= set(keys) for item in items)
+@register_format("karpathy", suffixes=[".json"])
+def read_karpathy(file: AnnotationFile) -> Iterator[Record] | None:
+    def record(place: str, image: dict[str, Any]) -> Record:
+        name, folder = as_text(image.get("filename")), as_text(image.get("filepath"))
+        found = _record(file, place, as_text(image.get("cocoid")), image)
+        found.image = f"{folder}/{name}" if folder and name else name
+        found.captions = caption_values(image.get("sentences"))
+        return found
+
+    if not _any_has(file, "images", "sentences", "filename"):
+        return None
+    return (record(place, image) for place, image in _objects(file, "images"))
 
 
-def _images(file: AnnotationFile, document: dict[str, Any]) -> dict[str, tuple[str, dict[str, Any]]]:
-    images: dict[str, tuple[str, dict[str, Any]]] = {}
-    for place, image in list_of_objects(file, document, "images"):
+def _any_has(file: AnnotationFile, key: str, *fields: str) -> bool:
+    """Whether the document has a list under `key` in which some object has all of `fields`."""
+    items, wanted = file.json.get(key) if isinstance(file.json, dict) else None, set(fields)
+    return isinstance(items, list) and any(isinstance(item, dict) and item.keys() >= wanted for item in items)
+
+
+def _objects(file: AnnotationFile, key: str) -> Iterator[Row]:
+    """These files are often one long line, so a place is a position in a list."""
+    items = file.json.get(key) or []
+    if not isinstance(items, list):
+        raise DataError(f"{file.name}: {key!r} should be a list.")
+    return only_objects(file, ((f"{file.name}, {key}[{position}]", item) for position, item in enumerate(items)))
+
+
+def _images(file: AnnotationFile) -> dict[str, Row]:
+    images: dict[str, Row] = {}
+    for place, image in _objects(file, "images"):
         if not (image_id := as_text(image.get("id"))):
             file.problems.add(place, "unreadable row", "the image has no id")
         elif images.setdefault(image_id, (place, image))[1].get("file_name") != image.get("file_name"):
@@ -41,25 +63,27 @@ def _images(file: AnnotationFile, document: dict[str, Any]) -> dict[str, tuple[s
     return images
 
 
-def _captioned(file: AnnotationFile, document: dict[str, Any]) -> Iterator[Record]:
-    images = _images(file, document)
-    records: dict[str, Record] = {}
-    for place, annotation in list_of_objects(file, document, "annotations"):
+def _captioned(file: AnnotationFile) -> Iterator[Record]:
+    images, dropped = _images(file), 0
+    unused = dict(images)
+    for place, annotation in _objects(file, "annotations"):
         image_id, caption = as_text(annotation.get("image_id")), annotation.get("caption")
-        if images and image_id not in images:
+        if annotation.get("is_rejected") or annotation.get("is_precanned"):  # as VizWiz's own reader does
+            dropped += 1
+        elif images and image_id not in images:
             file.problems.add(place, "missing image", f"no image has the id {image_id!r}")
-            continue
-        if (first := records.get(image_id)) is None:
-            image = images[image_id][1] if images else {**annotation, "id": image_id}
-            first = records[image_id] = _record(file, place, image, None)
-        captions = [caption] if isinstance(caption, str) else caption_values(caption)
-        yield Record(first.image, captions, place, image_id, first.split, first.group)
-    for image_id, (place, image) in images.items():
-        if image_id not in records:
-            file.problems.add(place, "image without caption", as_text(image.get("file_name") or image_id))
+        else:
+            unused.pop(image_id, None)
+            record = _record(file, place, image_id, images[image_id][1] if images else annotation)
+            record.captions = [caption] if isinstance(caption, str) else caption_values(caption)
+            yield record
+    if dropped:
+        logger.warning("%s: dropped %d captions that are marked is_rejected or is_precanned.", file.name, dropped)
+    for image_id, (place, image) in unused.items():
+        file.problems.add(place, "image without caption", as_text(image.get("file_name") or image_id))
 
 
-def _record(file: AnnotationFile, place: str, image: dict[str, Any], captions: list[object] | None) -> Record:
-    image_id = as_text(image["id"])
-    name = as_text(image.get("file_name")) or image_id
-    return Record(name, captions, place, image_id, as_text(image.get("split")), group_of(file, image))
+def _record(file: AnnotationFile, place: str, image_id: str, image: dict[str, Any]) -> Record:
+    group = as_text(pick(image, file.options.group_column)) if file.options.group_column else None
+    name, split = as_text(image.get("file_name")), as_text(image.get("split"))
+    return Record(name or image_id, None, place, image_id, split, group)

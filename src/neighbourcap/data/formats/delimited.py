@@ -1,4 +1,4 @@
-"""Tables as text, separated by commas, semicolons, tabs or pipes."""
+"""Tables as text, separated by commas, semicolons, tabs or pipes, and Flickr8k's `photo.jpg#0<TAB>caption`."""
 
 import csv
 import io
@@ -9,15 +9,36 @@ from itertools import islice
 from typing import Any
 
 from ...errors import DataError
-from ..annotations.files import AnnotationFile
-from ..annotations.records import Record
-from ..annotations.tables import SAMPLE_ROWS, Row, find_header, read_grid
-from ..annotations.values import is_image_name
-from .base import register_format
+from .files import AnnotationFile, register_format
+from .guessing import mostly
+from .records import Record
+from .tables import SAMPLE_ROWS, Line, find_header, read_grid
+from .values import is_image_name
 
 DELIMITERS = "\t,;|"
 # Bottom-up features are a TSV too, of many gigabytes.
 _FEATURES_ROW = re.compile(r"^[^\t\n]+(\t\d+){3}\t[^\t\n]{16,}\t[\w+/=']{64}", re.MULTILINE)
+# Translations put a language before the number: photo.jpg#zhc#0.
+_TOKEN_LINE = re.compile(r"([^\t]{1,1000}?\.[\w.]{3,8}|[\w-]+)(?:#[A-Za-z_-]+)?#\d+(?:\s+(.*))?")
+# That format has no quoting, but a spreadsheet adds it to a caption with a quote or a tab.
+_QUOTED = re.compile(r'"(?:[^"]|"")*"')
+
+
+@register_format("flickr", suffixes=[".txt", ".token", ".tsv"])
+def read_flickr(file: AnnotationFile) -> Iterator[Record] | None:
+    def records() -> Iterator[Record]:
+        for place, line in file.lines():
+            match = _TOKEN_LINE.fullmatch(line)
+            caption = match[2] or "" if match else ""
+            if match and _QUOTED.fullmatch(caption) and ('""' in caption or "\t" in caption):
+                yield Record(match[1], [caption[1:-1].replace('""', '"')], place)
+            elif match and "\t" not in caption:
+                yield Record(match[1], [caption], place)
+            else:
+                file.problems.add(place, "unreadable row", "expected NAME#NUMBER, one tab and the caption")
+
+    lines = [line.strip() for line in file.head.split("\n") if line.strip()]
+    return records() if mostly(lines[:20], _TOKEN_LINE.fullmatch) else None
 
 
 @register_format("delimited", suffixes=[".csv", ".tsv", ".txt", ".tab", ".psv"], generic=True)
@@ -48,28 +69,22 @@ def _fit(file: AnnotationFile, delimiter: str) -> tuple[bool, int, int]:
     rows: list[list[str]] = []
     with suppress(csv.Error):
         rows.extend(islice((row for row in _reader(file.head, delimiter) if "".join(row).strip()), SAMPLE_ROWS))
-    header = find_header(rows, file.options)
-    if header is None:
-        return False, 0, 0
-    return True, header[1], sum(len(row) > 1 and any(map(is_image_name, row)) for row in rows)
+    header = find_header(file, rows)
+    named = sum(len(row) > 1 and any(map(is_image_name, row)) for row in rows)
+    return (False, 0, 0) if header is None else (True, header[1], named)
 
 
-def _rows(file: AnnotationFile, delimiter: str, quoting: int) -> Iterator[Row]:
+def _rows(file: AnnotationFile, delimiter: str, quoting: int) -> Iterator[Line]:
     reader = _reader(file.text, delimiter, quoting=quoting, strict=True)
     line = 1
     try:
         for cells in reader:
-            if reader.line_num > line and any(_holds_rows(cell, delimiter) for cell in cells):
+            # Two stray quotes make one valid cell of all the rows between them.
+            inner = (text for cell in cells for text in cell.split("\n")[1:] if delimiter in text)
+            if reader.line_num > line and any(is_image_name(cell) for text in inner for cell in text.split(delimiter)):
                 raise csv.Error("it runs on into the next rows")
             yield f"{file.name}, line {line}", cells
             line = reader.line_num + 1
     except csv.Error as error:
-        raise DataError(
-            f"{file.name}, line {line}: a quote isn't closed properly ({error}). "
-            'Put the whole cell in quotes, and write a quote inside it as "".'
-        ) from error
-
-
-def _holds_rows(cell: str, delimiter: str) -> bool:
-    """Two stray quotes make one valid cell of all the rows between them."""
-    return any(delimiter in line and any(map(is_image_name, line.split(delimiter))) for line in cell.split("\n")[1:])
+        advice = 'Put the whole cell in quotes, and write a quote inside it as "".'
+        raise DataError(f"{file.name}, line {line}: a quote isn't closed properly ({error}). {advice}") from error

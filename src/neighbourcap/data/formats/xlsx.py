@@ -6,12 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from ...errors import DataError, import_extra
-from ..annotations.columns import UnclearColumnsError
-from ..annotations.files import AnnotationFile
-from ..annotations.records import Record
-from ..annotations.tables import read_grid
-from ..annotations.values import split_in_name
-from .base import register_format
+from .files import AnnotationFile, register_format
+from .records import PassedOverError, Record
+from .tables import read_grid
+from .values import split_in_name
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +29,7 @@ def read_xlsx(file: AnnotationFile) -> list[Record] | None:
         sheet = replace(file, name=f"{file.name}, sheet {title!r}")
         try:
             found = read_grid(sheet, ((f"{sheet.name}, row {number}", row) for number, row in enumerate(cells, 1)))
-        except UnclearColumnsError as error:
+        except PassedOverError as error:
             unclear.append(error)
             continue
         for record in found or ():

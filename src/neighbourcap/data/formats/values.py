@@ -6,6 +6,7 @@ import math
 import re
 import unicodedata
 import warnings
+from typing import Any
 
 from ...vision.images import IMAGE_SUFFIXES
 
@@ -16,7 +17,7 @@ SPLIT_WORDS = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _SUFFIXES = tuple(IMAGE_SUFFIXES)
-_URL = re.compile(r"[a-z][a-z0-9+.-]+://|data:", re.IGNORECASE)
+_URL = re.compile(r"(?!file:)[a-z][a-z0-9+.-]+://|data:", re.IGNORECASE)
 
 
 def as_text(value: object) -> str:
@@ -73,6 +74,19 @@ def split_of_folders(path: str) -> str | None:
     return None
 
 
+def pick(value: Any, path: str) -> Any:
+    """A field by its name, or by a path such as `data.text`. In a list, a number is a position and a name means all."""
+    if isinstance(value, dict) and path and path in value:
+        return value[path]
+    step, _, rest = path.partition(".")
+    if isinstance(value, list) and re.fullmatch(r"-?[0-9]{1,9}", step):
+        item = value[int(step)] if -len(value) <= int(step) < len(value) else None
+        return pick(item, rest) if rest else item
+    if isinstance(value, list):
+        return [found for item in value if (found := pick(item, path)) not in (None, [])]
+    return pick(value.get(step), rest) if isinstance(value, dict) and rest else None
+
+
 def caption_values(value: object) -> list[object]:
     """The captions in one cell: a text, a list, a list that was saved as text, or objects with a text each."""
     if isinstance(value, str):
@@ -81,6 +95,8 @@ def caption_values(value: object) -> list[object]:
         for key in ("raw", "caption", "text", "sentence"):
             if key in value:
                 return caption_values(value[key])
+        if isinstance(value.get("tokens"), list):  # they have lost case and punctuation, so they come last
+            return [" ".join(map(as_text, value["tokens"]))]
     if isinstance(value, list):
         return [text for item in value for text in ([item] if isinstance(item, str) else caption_values(item))]
     return [value]

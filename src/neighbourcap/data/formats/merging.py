@@ -1,17 +1,19 @@
-"""Records become one entry per image, with clean captions."""
+"""Records become one entry per image, with clean captions and an id of its own."""
 
+import logging
 import posixpath
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from ...errors import DataError
 from ...storage import digest_bytes
+from ...text.caption_limits import MAX_CAPTION_CHARACTERS, MAX_CAPTIONS_PER_PHOTO
 from .locating import ImageLocator, NoImageError
 from .records import Entry, Problems, Record, Source
 from .values import SPLITS, as_text, plain_path, split_in_name, storable
 
-MAX_CAPTION_CHARACTERS = 10_000
+logger = logging.getLogger(__name__)
 _split_in_name = lru_cache(maxsize=64)(split_in_name)
 
 
@@ -28,51 +30,41 @@ def merge_records(sources: Iterable[Source], locator: ImageLocator, problems: Pr
             written = (record.image_id, record.image, digest, split)
             if (entry := known.get(written)) is None:
                 entry = _new_entry(record, source, split, digest, locator)
-                entry = known[written] = entries.setdefault((*_identity(entry), split), entry)
+                entry = known[written] = entries.setdefault((*entry.identity, split), entry)
                 if entry.source != source.name and entry.needs_captions and record.captions is not None and not digest:
                     raise _overlap(entry, source.name)
             _add_record(entry, record, problems)
-    by_id = {entry.image_id: entry for entry in entries.values()}
-    for entry in entries.values():  # such as predictions, which name by id alone the images of another file
-        if entry.fault and not entry.image_id and by_id.get(entry.file_name, entry).source != entry.source:
-            raise _overlap(entry, by_id[entry.file_name].source)
-    return _in_one_split([entry for entry in entries.values() if entry.captions or not entry.needs_captions], problems)
-
-
-def _identity(entry: Entry) -> tuple[object, ...]:
-    return entry.image_id, entry.path or entry.name, entry.digest
+    kept = _in_one_split([entry for entry in entries.values() if entry.captions or not entry.needs_captions], problems)
+    for entry in kept:
+        if len(entry.captions) > MAX_CAPTIONS_PER_PHOTO:
+            detail = f"{entry.name} has {len(entry.captions)}, and keeps the first {MAX_CAPTIONS_PER_PHOTO}"
+            problems.add(entry.place, "too many captions", detail)
+            del entry.captions[MAX_CAPTIONS_PER_PHOTO:]
+    return kept
 
 
 def _overlap(entry: Entry, other: str) -> DataError:
-    return DataError(
-        f"{entry.source} and {other} both describe {entry.name}. "
-        "Give the one to read in place of the folder, or move the other out of it."
-    )
+    advice = "Give the one to read in place of the folder, or move the other out of it."
+    return DataError(f"{entry.source} and {other} both describe {entry.name}. {advice}")
 
 
 def _split(record: Record, source: Source) -> str | None:
-    if not record.split:
-        return source.split
-    if split := _split_in_name(record.split):
-        return split
-    raise DataError(
-        f"{record.place}: unknown split {record.split!r}. Write train, validation or test, "
-        "or give --resplit to ignore the source's splits."
-    )
+    if record.split and not _split_in_name(record.split):
+        advice = "Write train, validation or test, or give --resplit to ignore the source's splits."
+        raise DataError(f"{record.place}: unknown split {record.split!r}. {advice}")
+    return _split_in_name(record.split) if record.split else source.split
 
 
 def _new_entry(record: Record, source: Source, split: str | None, digest: str | None, locator: ImageLocator) -> Entry:
     name = posixpath.normpath(plain_path(record.image)) if record.image else record.image_id or digest or ""
     entry = Entry(name, record.place, source.name, record.image_id or "", split=split, digest=digest)
-    entry.needs_captions = record.captions is not None
-    entry.content = record.content
+    entry.needs_captions, entry.content = record.captions is not None, record.content
     if record.content is None:
         try:
             path = locator.locate(record.image, source.folder, _split_in_name(record.split or "") or source.split)
             if storable(path) != path:
                 raise NoImageError("unreadable file name", f"{path} isn't valid Unicode. Rename it")
-            entry.path = path
-            entry.name = locator.relative(entry.path)
+            entry.path, entry.name = path, locator.relative(path)
         except NoImageError as error:
             entry.fault = error.args
             if folder := source.name.rpartition("/")[0]:  # namesakes in two folders are two images
@@ -103,7 +95,7 @@ def _in_one_split(entries: list[Entry], problems: Problems) -> list[Entry]:
     """An image that is in two splits stays in the held-out one, so that no score is flattered."""
     kept: dict[tuple[object, ...], Entry] = {}
     for entry in sorted(entries, key=lambda entry: -(None, *SPLITS).index(entry.split)):
-        first = kept.setdefault(_identity(entry), entry)
+        first = kept.setdefault(entry.identity, entry)
         if first is entry:
             continue
         if entry.split:
@@ -113,4 +105,24 @@ def _in_one_split(entries: list[Entry], problems: Problems) -> list[Entry]:
             first.captions += entry.captions
         else:
             raise _overlap(first, entry.source)
-    return [entry for entry in entries if kept[_identity(entry)] is entry]
+    return [entry for entry in entries if kept[entry.identity] is entry]
+
+
+def assign_ids(entries: list[Entry]) -> None:
+    """Use the shortest kind of id that tells all images apart."""
+    kinds: list[Callable[[Entry], str]] = [
+        lambda entry: entry.image_id or entry.file_name,
+        lambda entry: entry.file_name,
+        lambda entry: entry.name,
+        lambda entry: f"{entry.name}#{entry.digest or entry.image_id or digest_bytes(ascii(entry.path).encode())}",
+    ]
+    for kind in kinds:
+        ids = [storable(kind(entry)) for entry in entries]
+        if len(set(ids)) == len(ids):
+            break
+    else:
+        raise DataError(f"{entries[0].source}: some rows share an image and its name but differ in their image id.")
+    if kind is not kinds[0] and any(entry.image_id for entry in entries):
+        logger.warning("Different images share an id, so file names serve as ids.")
+    for entry, image_id in zip(entries, ids, strict=True):
+        entry.image_id = image_id

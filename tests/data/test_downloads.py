@@ -13,7 +13,7 @@ import pytest
 from caption_layouts import photo, read_captions, write, write_photos
 from huggingface_hub import constants
 
-from neighbourcap.data.annotations import downloads
+from neighbourcap.data import downloads
 
 COMMIT = "c" * 40
 CARD = "---\nconfigs:\n- {config_name: en, data_files: en.csv}\n- {config_name: de, data_files: de.csv}\n---\n"

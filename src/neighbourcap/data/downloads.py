@@ -1,50 +1,34 @@
-"""A data set on the Hub, which is downloaded and then read like any folder."""
+"""What is downloaded into the Hugging Face cache: a data set on the Hub, and on request images given by URL."""
 
-import difflib
 import re
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 import huggingface_hub
+import requests
 import yaml
+from huggingface_hub import cached_assets_path, constants
 from huggingface_hub.errors import LocalEntryNotFoundError
 
-from ...errors import DataError, unknown_choice
-from .options import DataOptions
+from ..errors import DataError, unknown_choice
+from ..storage import atomic_path, digest_bytes
 
-_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
-
-
-def is_hub_id(data: object, suffixes: tuple[str, ...]) -> bool:
-    """`owner/name`, unless `owner` is a folder here or `name` ends like an annotation file."""
-    if not isinstance(data, str) or not _HUB_ID.fullmatch(data):
-        return False
-    return not Path(data).parent.exists() and not data.lower().endswith(suffixes)
+MAX_DOWNLOAD_BYTES = 256 * 2**20
+TIMEOUT_SECONDS = 30
 
 
-def no_such_path(data: str | Path) -> DataError:
-    path = Path(data).expanduser()
-    siblings = [item.name for item in path.parent.iterdir()] if path.parent.is_dir() else []
-    nearest = difflib.get_close_matches(path.name, siblings, n=1)
-    hint = f" Did you mean {path.parent / nearest[0]}?" if nearest else ""
-    return DataError(f"There is no file or folder {data}.{hint}")
-
-
-def download_dataset(repo_id: str, options: DataOptions) -> tuple[Path, list[str]]:
+def download_dataset(repo_id: str, subset: str | None, revision: str | None) -> tuple[Path, list[str]]:
     """The folder in the Hub's cache, and patterns for the files in it that belong to other subsets."""
-    card = _snapshot(repo_id, options, allow_patterns=["README.md"]) / "README.md"
-    others = _other_subsets(card, repo_id, options.subset)
-    return _snapshot(repo_id, options, ignore_patterns=others), others
+    card = _snapshot(repo_id, revision, allow_patterns=["README.md"]) / "README.md"
+    others = _other_subsets(card, repo_id, subset)
+    return _snapshot(repo_id, revision, ignore_patterns=others), others
 
 
-def in_other_subset(path: str, root: Path, patterns: list[str]) -> bool:
-    return any(fnmatch(Path(path).relative_to(root).as_posix(), pattern) for pattern in patterns)
-
-
-def _snapshot(repo_id: str, options: DataOptions, **patterns: Any) -> Path:
+def _snapshot(repo_id: str, revision: str | None, **patterns: Any) -> Path:
     try:
-        folder = huggingface_hub.snapshot_download(repo_id, repo_type="dataset", revision=options.revision, **patterns)
+        folder = huggingface_hub.snapshot_download(repo_id, repo_type="dataset", revision=revision, **patterns)
     except Exception as error:  # the client passes on the errors of its HTTP library as they are
         reason = str(error).strip().partition("\n")[0]
         if isinstance(error, LocalEntryNotFoundError):
@@ -81,3 +65,28 @@ def _patterns(files: Any) -> list[str]:
         folder = f"{files['data_dir'].rstrip('/')}/" if files.get("data_dir") else ""
         return [folder + pattern for pattern in _patterns(files.get("data_files") or files.get("path") or "*")]
     return [files] if isinstance(files, str) else [pattern for item in files for pattern in _patterns(item)]
+
+
+def download_image(url: str) -> str:
+    """The path of the image's copy in the cache."""
+    try:
+        if not url.lower().startswith(("http://", "https://")):
+            raise ValueError("only http and https addresses are fetched")
+        name = re.sub(r"[^\w.-]", "_", unquote(urlsplit(url).path.rpartition("/")[2]))[-50:].lstrip(".")
+        target = cached_assets_path("neighbourcap", "images") / digest_bytes(url.encode()) / (name or "image")
+        if target.is_file():
+            return str(target)
+        if constants.HF_HUB_OFFLINE:
+            raise ValueError("it isn't in the cache, and HF_HUB_OFFLINE is set")
+        content = bytearray()
+        with requests.get(url, stream=True, timeout=TIMEOUT_SECONDS) as response:
+            response.raise_for_status()
+            for chunk in response.iter_content(2**16):
+                content += chunk
+                if len(content) > MAX_DOWNLOAD_BYTES:
+                    raise ValueError(f"it is larger than {MAX_DOWNLOAD_BYTES // 2**20} MiB")
+    except (requests.RequestException, ValueError) as error:
+        raise DataError(f"{url[:200]}: {error}") from error
+    with atomic_path(target) as partial:
+        partial.write_bytes(content)
+    return str(target)

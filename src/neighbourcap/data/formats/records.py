@@ -15,27 +15,21 @@ logger = logging.getLogger(__name__)
 PROBLEMS_LOGGED = 20
 
 
+class PassedOverError(DataError):
+    """A file that isn't read without the user's help. In a folder with other captions, that is no refusal."""
+
+
 @dataclass(slots=True)
 class Record:
-    """One statement of an annotation file. Records that name the same image are merged.
+    """One statement of an annotation file, as it is written. Records that name the same image are merged."""
 
-    Attributes:
-        image: The image's name or path, as written.
-        captions: Its captions, as written. None where the layout has none on purpose, as for a test server.
-        place: Where the record stands, for messages: "captions.csv, line 7".
-        image_id: The layout's own id, if it has one.
-        split: The split's name, as written.
-        group: The value of the group column.
-        content: The image file's bytes (any buffer), where the source embeds them.
-    """
-
-    image: str
-    captions: Sequence[object] | None
-    place: str
-    image_id: str | None = None
+    image: str  # its name or path
+    captions: Sequence[object] | None  # None where the layout has none on purpose, as for a test server
+    place: str  # for messages: "captions.csv, line 7"
+    image_id: str | None = None  # the layout's own id, if it has one
     split: str | None = None
     group: str | None = None
-    content: Any = None
+    content: Any = None  # the image file's bytes (any buffer), where the source embeds them
 
 
 @dataclass(slots=True)
@@ -67,6 +61,10 @@ class Entry:
     fault: tuple[str, str] | None = None  # why there is no image: a kind of problem, and its message
 
     @property
+    def identity(self) -> tuple[object, ...]:
+        return self.image_id, self.path or self.name, self.digest
+
+    @property
     def file_name(self) -> str:
         return self.name.rpartition("/")[2]
 
@@ -80,19 +78,20 @@ class Problems:
 
     def __init__(self, strict: bool = False) -> None:
         self.strict = strict
-        self.messages: list[str] = []
-        self.counts: Counter[str] = Counter()
+        self.found: list[tuple[str, str, str]] = []
 
     def add(self, place: str, kind: str, detail: str) -> None:
-        message = storable(f"{place}: {kind}: {detail}")
+        self.found.append((place, kind, detail))
         if self.strict:
-            raise DataError(f"{message} (refused because of --strict)")
-        self.messages.append(message)
-        self.counts[kind] += 1
+            raise DataError(f"{self.messages[0]} (refused because of --strict)")
+
+    @property
+    def messages(self) -> list[str]:
+        return [storable(": ".join(problem)) for problem in self.found]
 
     def log(self) -> None:
         for message in self.messages[:PROBLEMS_LOGGED]:
             logger.warning("%s", message)
-        if self.messages:
-            counts = ", ".join(f"{kind}: {count}" for kind, count in self.counts.most_common())
-            logger.warning("Skipped or doubtful data (%s). `neighbourcap inspect` lists it all.", counts)
+        if counts := Counter(kind for _, kind, _ in self.found):
+            summary = ", ".join(f"{kind}: {count}" for kind, count in counts.most_common())
+            logger.warning("Skipped or doubtful data (%s). `neighbourcap inspect` lists it all.", summary)

@@ -5,16 +5,38 @@ import posixpath
 import re
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import unquote
 
 from ...errors import DataError
-from .downloads import download_image
-from .folders import absolute, list_files
+from ...vision.folders import walk_paths
+from ..downloads import download_image
 from .options import DataOptions
 from .values import fold, is_image_name, is_url, plain_path, split_of_folders
 
 # Around a lone annotation file there may be a whole home folder.
 SEARCH_DEPTH = 3
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
+_ADDRESS_OF_FILE = re.compile(r"file://(?:/(?=[A-Za-z]:))?(.+)|/data/local-files/\?d=(.+)")  # the second: Label Studio
+_UPLOAD = re.compile(r"/data/upload/(?:\d+/)?((?:[0-9a-f]{8}-)?([^/]+))")  # Label Studio adds a prefix to the name
+
+
+def absolute(path: str | Path) -> Path:
+    """Links stay as they are, so that a linked folder of photos counts as part of the data's folder."""
+    return Path(os.path.normpath(Path(path).expanduser().absolute()))
+
+
+def list_files(root: Path, max_depth: int | None = None) -> list[str]:
+    """Without saved models. A linked folder is met by its shortest path."""
+
+    def enters(folder: Path) -> bool:
+        is_model = all(os.path.lexists(folder / name) for name in ("config.json", "model.safetensors"))
+        return not is_model and (max_depth is None or len(folder.parts) - len(root.parts) <= max_depth)
+
+    def on_error(folder: Path, error: OSError) -> None:
+        if max_depth is None:
+            raise DataError(f"Couldn't list {folder}: {error.strerror}.") from error
+
+    return list(walk_paths(root, on_error, enters, shallow_first=True))
 
 
 class NoImageError(Exception):
@@ -27,11 +49,10 @@ class ImageLocator:
     def __init__(self, root: Path, options: DataOptions, files: list[str] | None = None) -> None:
         self.options = options
         self.image_root = absolute(options.image_dir) if options.image_dir else root
-        self._roots = tuple(
-            {_prefix(path) for folder in (root, self.image_root) for path in (folder, folder.resolve())}
-        )
+        self._roots = tuple(map(_prefix, {root, root.resolve(), self.image_root, self.image_root.resolve()}))
         self._files = None if options.image_dir else files
         self._holds_images: dict[str, bool] = {}
+        self._uploads: dict[str, str] = {}
 
     @cached_property
     def _images(self) -> list[str]:
@@ -60,7 +81,8 @@ class ImageLocator:
                 return download_image(written)
             except DataError as error:
                 raise NoImageError("failed download", str(error)) from error
-        name = posixpath.normpath(written.replace("\\", "/"))
+        address = _ADDRESS_OF_FILE.fullmatch(written)
+        name = posixpath.normpath((unquote(address[1] or address[2]) if address else written).replace("\\", "/"))
         bases = (self.image_root, base) if self.options.image_dir else (base, self.image_root if "/" in name else base)
         paths = [os.path.normpath(os.path.join(start, name)) for start in dict.fromkeys(bases)]  # noqa: PTH118
         allowed = [path for path in paths if self.options.allow_outside_paths or path.startswith(self._roots)]
@@ -73,6 +95,12 @@ class ImageLocator:
             self.options.image_dir or name.startswith("//") or not os.path.lexists(name)
         )
         matches = self._search(fold(name), base, split, moved) if allowed or moved else []
+        if not matches and (upload := _UPLOAD.fullmatch(unquote(name))):
+            matches, allowed = self._search(fold(upload[1]), base, split, False), paths
+            # Two uploads of one name may be two photos, and then the file can stand for only one of them.
+            if not matches and self._uploads.setdefault(upload[2], upload[1]) != upload[1]:
+                raise NoImageError("ambiguous image", f"{written} and {self._uploads[upload[2]]} have one name")
+            matches = matches or self._search(fold(upload[2]), base, split, False)
         if len(matches) == 1:
             return matches[0]
         if matches:
@@ -84,10 +112,12 @@ class ImageLocator:
 
     def _search(self, name: str, base: Path, split: str | None, moved: bool) -> list[str]:
         folder, _, file_name = name.rpartition("/")
-        named = self._by_name.get(file_name, [])
-        if not named:
+        if not (named := self._by_name.get(file_name)):
             return []
-        matches = [path for path in named if _folder_of(path).endswith(f"/{folder}" if folder else "")]
+        folders = {path: fold(plain_path(path)).rpartition("/")[0] for path in named}
+        matches = [path for path in named if folders[path].endswith(f"/{folder}" if folder else "")]
+        # TextCaps writes `train/` for the folder `train_images`.
+        matches = matches or [path for path in named if folders[path].endswith(f"/{folder}_images")]
         if not matches and (moved or self.options.image_dir):
             matches = [path for path in named if name.endswith("/" + fold(self.relative(path)))]
         # A file that has photos beside or below it means those, not a namesake in another folder.
@@ -103,7 +133,3 @@ class ImageLocator:
 
 def _prefix(folder: Path) -> str:
     return str(folder).rstrip(os.sep) + os.sep
-
-
-def _folder_of(path: str) -> str:
-    return fold(plain_path(path)).rpartition("/")[0]

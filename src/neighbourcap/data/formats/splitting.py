@@ -3,16 +3,34 @@
 import logging
 import os
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 from ...storage import digest_bytes
+from .discovery import Folder
 from .records import Entry, Problems
-from .values import fold, split_of_folders
+from .sidecars import files_beside
+from .values import fold, is_image_name, plain_path, split_in_name, split_of_folders
 
 logger = logging.getLogger(__name__)
 
 HELD_OUT_SHARE = 0.1
 MAX_HELD_OUT_IMAGES = 5000
+
+
+def read_split_lists(folder: Folder) -> dict[str, str]:
+    """Images' splits by name, from files such as `Flickr_8k.trainImages.txt` or `val.txt` with a name a line."""
+    listed: dict[str, str] = {}
+    texts = [path for path in folder.files if path.lower().endswith(".txt") and split_in_name(Path(path).stem)]
+    sidecars = set(files_beside([*filter(is_image_name, folder.files)], texts, ".txt").values()) if texts else set()
+    for file in (folder.open(path) for path in texts if path not in sidecars):
+        split = split_in_name(file.path.stem) or ""
+        if all(is_image_name(line) or len(line.split()) < 2 for line in file.head.split("\n")[:20]):
+            for place, line in file.lines():
+                if listed.setdefault(name := fold(plain_path(line)).removeprefix("./"), split) != split:
+                    listed[name] = "test" if "test" in (split, listed[name]) else "validation"
+                    folder.problems.add(place, "image in two splits", f"{line} stays in {listed[name]}")
+    return listed
 
 
 def apply_source_splits(entries: list[Entry], listed: dict[str, str], problems: Problems) -> list[Entry]:
@@ -38,9 +56,13 @@ def complete_splits(entries: list[Entry], seed: int | None, problems: Problems) 
     """With a seed, carve validation from train if there is none, and test too if the source has no splits."""
     given = {entry.split for entry in entries}
     wanted = [] if "validation" in given else ["validation", "test"] if given == {None} else ["validation"]
+    groups: dict[str, set[str]] = {}
     for entry in entries:
         entry.split = entry.split or "train"
-    _report_divided_groups(entries, problems)
+        if entry.group and entry.split not in (seen := groups.setdefault(entry.group, {entry.split})):
+            seen.add(entry.split)
+            detail = f"the source divides {entry.group!r}. Its splits are kept; --resplit replaces them"
+            problems.add(entry.place, "group in two splits", detail)
     train = [entry for entry in entries if entry.split == "train"]
     if seed is None or not wanted or not train:
         return
@@ -48,8 +70,7 @@ def complete_splits(entries: list[Entry], seed: int | None, problems: Problems) 
     units = sorted(_units(train), key=lambda unit: min(_rank(entry, seed) for entry in unit))
     size = min(max(1, round(HELD_OUT_SHARE * len(train))), MAX_HELD_OUT_IMAGES)
     for split in wanted:
-        if len(units) > 1:
-            units = _hold_out(units, split, size)
+        units = _hold_out(units, split, size) if len(units) > 1 else units
     counts = Counter(entry.split for entry in train)
     logger.info("Split with seed %d: %s.", seed, ", ".join(f"{counts[name]} {name}" for name in ["train", *wanted]))
 
@@ -66,9 +87,8 @@ def _hold_out(units: list[list[Entry]], split: str, room: int) -> list[list[Entr
             chosen.add(position)
             room -= len(unit)
     chosen = chosen or {min(range(len(units)), key=lambda position: len(units[position]))}
-    for position in chosen:
-        for entry in units[position]:
-            entry.split = split
+    for entry in (entry for position in chosen for entry in units[position]):
+        entry.split = split
     return [unit for position, unit in enumerate(units) if position not in chosen]
 
 
@@ -92,22 +112,10 @@ def _units(entries: list[Entry]) -> list[list[Entry]]:
     return list(units.values())
 
 
-def _digests(entries: list[Entry]) -> list[str | None]:
+def _digests(entries: list[Entry]) -> Iterator[str | None]:
     """Only a file that shares its size with another can be a copy, so the others aren't read."""
     sizes = [entry.path and os.path.getsize(entry.path) for entry in entries]  # noqa: PTH202 (pathlib is slower)
     counts = Counter(sizes)
-    return [
-        digest_bytes(Path(entry.path).read_bytes())
-        if entry.path and counts[size] > 1 and os.access(entry.path, os.R_OK)
-        else entry.digest
-        for entry, size in zip(entries, sizes, strict=True)
-    ]
-
-
-def _report_divided_groups(entries: list[Entry], problems: Problems) -> None:
-    splits: dict[str, set[str | None]] = {}
-    for entry in entries:
-        if entry.group and entry.split not in (seen := splits.setdefault(entry.group, {entry.split})):
-            seen.add(entry.split)
-            detail = f"the source divides {entry.group!r}. Its splits are kept; --resplit replaces them"
-            problems.add(entry.place, "group in two splits", detail)
+    for entry, size in zip(entries, sizes, strict=True):
+        may_be_copy = entry.path and counts[size] > 1 and os.access(entry.path, os.R_OK)
+        yield digest_bytes(Path(entry.path or "").read_bytes()) if may_be_copy else entry.digest

@@ -1,0 +1,85 @@
+"""Tables as JSON: JSON Lines, a list of objects, or an object from images' names to their captions."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from ...vision.images import IMAGE_SUFFIXES
+from .files import AnnotationFile, parse_json, register_format
+from .guessing import has_words
+from .nested import objects_in
+from .records import PassedOverError, Record
+from .tables import Row, read_rows
+from .values import caption_values, is_image_name, is_url, split_in_name
+
+
+@register_format("json", suffixes=[".json", ".jsonl", ".ndjson"], generic=True)
+def read_json(file: AnnotationFile) -> Iterable[Record] | None:
+    is_lines = file.path.suffix.lower() in (".jsonl", ".ndjson")
+    if not is_lines and not file.head.lstrip().startswith(("{", "[")):
+        return None
+    document = file.json
+    if document is None:
+        return _read_objects(file, _parsed_lines(file))
+    if isinstance(document, dict) and not any(map(is_image_name, document)):
+        place, names = f"{file.name}, line 1", [value for value in document.values() if is_image_name(value)]
+        if "caption" in document and all(map(is_url, names)):  # the metadata of the image beside it
+            for image in (path for path in map(file.path.with_suffix, IMAGE_SUFFIXES) if path.is_file()):
+                return read_rows(file, [(place, document | {"image": image.name})], document, image="image")
+        if names or is_lines:
+            return _read_objects(file, [(place, document)])
+    return _read_value(file, document, "")
+
+
+def _read_value(file: AnnotationFile, value: Any, key: str) -> Iterable[Record] | None:
+    if isinstance(value, list):
+        if not file.guess_columns and value and all(type(v) is dict and {*v} == {"image_id", "caption"} for v in value):
+            raise PassedOverError(f"{file.name} looks like a model's predictions, and other captions lie beside it.")
+        return _read_objects(file, ((f"{file.name}, {key}[{position}]", item) for position, item in enumerate(value)))
+    if not isinstance(value, dict):
+        return None
+    parts: dict[str, Any] = {name: part for name, part in value.items() if objects_in(part)}
+    parts = parts or {k: v for k, v in value.items() if isinstance(v, dict) and any(map(is_image_name, v))}
+    if any(map(is_image_name, value)) or not parts:
+        return _read_mapping(file, value)
+    if all(map(split_in_name, parts)):
+        return [replace(row, split=name) for name in parts for row in _read_value(file, parts[name], name) or ()]
+    if len(parts) > 1:
+        raise PassedOverError(f"{file.name} holds several lists ({', '.join(list(parts)[:10])}) in no known layout.")
+    return next(_read_value(file, part, name) for name, part in parts.items())
+
+
+def _read_mapping(file: AnnotationFile, mapping: dict[str, Any]) -> Iterator[Record] | None:
+    """Without suffixes, the keys could be any program's settings, so the values have to tell."""
+    named = any(map(is_image_name, mapping))
+    if mapping and all(isinstance(value, dict) for value in mapping.values()):
+        if not (named or file.guess_columns or any("caption" in value for value in mapping.values())):
+            return None
+        return _read_objects(file, ((f"{file.name}, key {k!r}", {"image": k} | v) for k, v in mapping.items()))
+    if not (named or (file.guess_columns and any(map(has_words, caption_values(list(mapping.values())))))):
+        return None
+    rows = ((f"{file.name}, key {name!r}", {"image": name, "value": value}) for name, value in mapping.items())
+    return read_rows(file, rows, ["image", "value"], image="image", guess=True)
+
+
+def only_objects(file: AnnotationFile, items: Iterable[tuple[str, Any]]) -> Iterator[Row]:
+    for place, item in items:
+        if isinstance(item, dict):
+            yield place, item
+        else:
+            file.problems.add(place, "unreadable row", "it isn't a JSON object")
+
+
+def _read_objects(file: AnnotationFile, items: Iterable[tuple[str, Any]]) -> Iterator[Record] | None:
+    rows = list(only_objects(file, items))
+    header = dict.fromkeys(key for _, row in rows for key in row)
+    return read_rows(file, rows, header) if header else None
+
+
+def _parsed_lines(file: AnnotationFile) -> Iterator[tuple[str, Any]]:
+    for place, line in file.lines():
+        try:
+            yield place, parse_json(line, place)
+        except json.JSONDecodeError as error:
+            file.problems.add(place, "unreadable row", f"the JSON is invalid or cut off ({error.msg})")
