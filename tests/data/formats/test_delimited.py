@@ -137,3 +137,11 @@ def test_the_limit_on_a_caption(table):
     captions, problems = table(as_csv([("image", "caption"), ("a.png", "x" * 10_000), ("b.png", "x" * 200_000)]))
     assert list(captions) == ["a.png"]
     assert problems == ["t.csv, line 3: caption too long: 200000 characters, limit 10000"]
+
+
+def test_reports_and_views_in_two_tables_are_refused(tmp_path):
+    write_photos(tmp_path, ["a.png"])
+    write(tmp_path / "reports.csv", "uid,image,findings\n1,Chest from two sides,The lungs are clear.\n")
+    write(tmp_path / "projections.csv", "uid,filename,projection\n1,a.png,Frontal\n")
+    with pytest.raises(DataError, match=r"'projection' with --caption_column.*'findings' with --image_column"):
+        read_captions(tmp_path)

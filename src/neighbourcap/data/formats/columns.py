@@ -78,6 +78,9 @@ class Columns:
     def _image(self) -> str:
         values = {key: self._values(key) for key, name in self._names.items() if not CAPTION_NAME.fullmatch(name)}
         named = [column for column in values if IMAGE_NAME.fullmatch(self._names[column])]
+        if not (self._file.options.caption_column or any(map(CAPTION_NAME.search, self._names.values()))):
+            # With no captions to vouch for the table, phrases under "image" are about an image, and don't name one.
+            named = [key for key in named if not mostly(values[key], lambda value: has_words(value) and " " in value)]
         files = [column for column in values if mostly(values[column], is_image_name)]
         candidates = (
             [column for column in values if mostly(values[column], holds_image)]

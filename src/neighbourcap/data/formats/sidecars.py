@@ -28,7 +28,7 @@ def files_beside(images: list[str], files: list[str], suffix: str) -> dict[str, 
 def choose_sidecars(kinds: dict[str, dict[str, str]]) -> dict[str, str]:
     """One kind serves a whole folder, so that tags don't stand in for a caption that is missing."""
     best: dict[str, str] = {}
-    chosen = {}
+    chosen: dict[str, str] = {}
     for suffix, beside in kinds.items():
         own = [image for image in beside if best.setdefault(image.rpartition(os.sep)[0], suffix) == suffix]
         chosen |= {image: beside[image] for image in own}
