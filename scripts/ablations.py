@@ -12,8 +12,8 @@ from filelock import FileLock, Timeout
 
 import neighbourcap
 from neighbourcap.data.processes import Processes
-from neighbourcap.inference.evaluation import collators_for, predict
-from neighbourcap.models.captioner import PLAIN_SEARCH
+from neighbourcap.decoding.search import PLAIN_SEARCH
+from neighbourcap.inference.evaluation import cached_splits, predict
 from neighbourcap.storage import read_json, write_json
 from neighbourcap.training.run_folder import SCORES_FILE
 
@@ -78,8 +78,8 @@ def fill_in(name: str, data: Any, args: argparse.Namespace) -> None:
         model, decoding = trained(name, data, args), dict.fromkeys(PLAIN_SEARCH, name == "default-memory")
         processes, captions = Processes.alone(model.device), {}
         for split in SPLITS:
-            collators = collators_for(model, data[split], None, processes)
-            captions[split] = predict(model, collators, processes, 100, **decoding).captions
+            splits = cached_splits(model, data[split], None, processes)
+            captions[split] = predict(model, splits, processes, 100, **decoding).captions
         write_json(file, captions)
 
 

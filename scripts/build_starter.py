@@ -11,21 +11,24 @@ import torch
 from tqdm import tqdm
 
 import neighbourcap
-from neighbourcap.data.collator import Collator
-from neighbourcap.data.extraction import cache_features
+from neighbourcap.data.extraction import CachedSplit, cache_features
 from neighbourcap.memory.memory import Identity, NeighbourMemory
+from neighbourcap.models.images import PreparedImage
 from neighbourcap.text.words import caption_words
 
 CAPTIONS_PER_ENTRY, CANDIDATES, BATCH = 5, 10, 32
 
 
 @torch.no_grad()
-def own_captions(model: Any, collator: Collator, rows: list[int], forbidden: set[tuple[str, ...]]) -> list[list[str]]:
+def own_captions(model: Any, split: CachedSplit, rows: list[int], forbidden: set[tuple[str, ...]]) -> list[list[str]]:
     """Per row the model's best beams, without any that a person wrote for the data set."""
-    captions = []
+    captions, identities, features = [], split.identities(), model.extractor.spec.fingerprint
     for start in tqdm(range(0, len(rows), BATCH), "Captioning"):
-        encodings = [model.encode(**collator.images(rows[start : start + BATCH]))]
-        ids = model.generate(encodings=encodings, num_return_sequences=CANDIDATES, neighbour_words=False)
+        images = [
+            PreparedImage(regions={features: torch.from_numpy(split.regions(row))}, identity=identities[row])
+            for row in rows[start : start + BATCH]
+        ]
+        ids = model.generate(images=images, num_return_sequences=CANDIDATES, neighbour_words=False)
         for beams in ids.split(CANDIDATES):
             new = [text for text in model.caption_encoder.texts(beams) if tuple(caption_words(text)) not in forbidden]
             captions.append(new[:CAPTIONS_PER_ENTRY])
@@ -45,7 +48,7 @@ def main() -> None:
     train = cache_features(data["train"], model.extractor)
     rows = sorted(np.random.default_rng(0).permutation(len(train))[: args.entries].tolist())
     written = {tuple(caption_words(text)) for split in data.values() for texts in split["captions"] for text in texts}
-    captioned = zip(rows, own_captions(model, Collator(model, train), rows, written), strict=True)
+    captioned = zip(rows, own_captions(model, train, rows, written), strict=True)
 
     model.config.consensus = False  # agreeing with its own captions costs CIDEr on validation
     # Without a refiner only the pooled output is read. No id or digest leads back to a photo.

@@ -12,13 +12,12 @@ import numpy as np
 from datasets import Dataset
 
 import neighbourcap
-from neighbourcap.data.collator import Collator
 from neighbourcap.data.extraction import CachedSplit, cache_features
 from neighbourcap.data.neighbours import find_neighbours
 from neighbourcap.data.processes import Processes
+from neighbourcap.decoding.search import PLAIN_SEARCH
 from neighbourcap.inference.evaluation import predict
 from neighbourcap.inference.neighbour_report import retrieved_captions
-from neighbourcap.models.captioner import PLAIN_SEARCH
 from neighbourcap.text.words import caption_words
 
 # UCM's files come in hundreds of one kind. For ten of them: the kind's word, and one that no tokenizer has seen.
@@ -67,6 +66,15 @@ def copied_whole(captions: dict[str, str], memory: Any) -> float:
     return percent([words(caption) in stored for caption in captions.values()])
 
 
+def with_random_neighbours(memory: Any) -> Any:
+    blind, rng = replace(memory), np.random.default_rng(0)
+    blind.search = lambda keys, count, _: (
+        rng.integers(len(memory), size=(len(keys), count)),
+        np.ones((len(keys), count)),
+    )
+    return blind
+
+
 class Trials:
     def __init__(self, args: argparse.Namespace, folder: Path) -> None:
         self.model, self.folder = neighbourcap.pipeline(args.model).model, folder
@@ -75,11 +83,8 @@ class Trials:
         self.flickr = cache_features(neighbourcap.load_captions(args.flickr8k)["validation"], self.model.extractor)
 
     def captions(self, split: CachedSplit, memory: Any, at_random: bool = False, **options: Any) -> dict[str, str]:
-        self.model.memory = memory
-        collator = Collator(self.model, split)
-        if at_random:
-            collator._rows = np.random.default_rng(0).integers(len(memory), size=collator._rows.shape)
-        return predict(self.model, [collator], Processes.alone(), 32, **options).captions
+        self.model.memory = with_random_neighbours(memory) if at_random else memory
+        return predict(self.model, [split], Processes.alone(), 32, **options).captions
 
     def flickr_cider(self, memory: Any, **options: Any) -> float:
         return cider(self.captions(self.flickr, memory, **options), references_of(self.flickr))

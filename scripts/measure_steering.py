@@ -12,7 +12,7 @@ from collections.abc import Iterable
 
 import neighbourcap
 from neighbourcap.data.extraction import cache_features
-from neighbourcap.models.captioner import PLAIN_SEARCH
+from neighbourcap.decoding.search import PLAIN_SEARCH
 from neighbourcap.text.words import caption_words
 
 ARTICLES = {"a", "an", "the"}

@@ -9,10 +9,10 @@ from typing import Any
 import neighbourcap
 from neighbourcap.data.coco_ids import coco_id
 from neighbourcap.data.processes import Processes
-from neighbourcap.inference.evaluation import collators_for, predict
+from neighbourcap.decoding.search import PLAIN_SEARCH
+from neighbourcap.inference.evaluation import cached_splits, predict
 from neighbourcap.library.coco_results import write_coco_results
 from neighbourcap.metrics.predictions import captions_by_id, read_predictions
-from neighbourcap.models.captioner import PLAIN_SEARCH
 from neighbourcap.models.stored_files import CARD_FILE
 from neighbourcap.storage import read_json, write_json, write_text
 from neighbourcap.training.checkpoints import ARGUMENTS_FILE, read_state
@@ -55,8 +55,8 @@ def claim(folder: Path, fingerprints: dict[str, str]) -> None:
 def scores_of(model: Any, test: Any, file: Path, options: dict[str, Any]) -> dict[str, Any]:
     if not file.exists():
         processes = Processes.alone(model.device)
-        collators = collators_for(model, test, None, processes)
-        write_coco_results(file, predict(model, collators, processes, 32, **options).captions)
+        splits = cached_splits(model, test, None, processes)
+        write_coco_results(file, predict(model, splits, processes, 32, **options).captions)
     references = {str(coco_id(name)): texts for name, texts in zip(test["image_id"], test["captions"], strict=True)}
     captions = captions_by_id(read_predictions(file))
     return neighbourcap.score_captions(captions, references, metrics=METRICS, bootstrap=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image, ImageOps
 
 import neighbourcap
 from neighbourcap.cli.main import main
@@ -82,9 +83,16 @@ def test_from_photos_it_writes_the_captions_of_its_card(pipe):
 def test_it_captions_the_samples_and_learns_a_name(tmp_path, capsys):
     shown = subprocess.run([sys.executable, ROOT / "examples/samples.py"], capture_output=True, text=True, check=True)
     photo, caption = shown.stdout.splitlines()[2:4]
+    other_shot = tmp_path / "other.jpg"
+    ImageOps.mirror(Image.open(photo)).crop((60, 30, 480, 470)).rotate(4).save(other_shot)
     assert "camera" in caption
     lesson = ["--caption", "Lav films the park.", "--output_dir", str(tmp_path / "mine")]
     assert main(["memory", "add", "starter", photo, *lesson]) == 0
     capsys.readouterr()
-    assert main(["caption", photo, "--memory", str(tmp_path / "mine")]) == 0
-    assert capsys.readouterr().out == f"{photo}\tLav films the park.\n"
+    assert main(["caption", photo, str(other_shot), "--memory", str(tmp_path / "mine")]) == 0
+    same, other = capsys.readouterr().out.splitlines()
+    assert same == f"{photo}\tLav films the park."
+    assert "Lav" in other.split("\t")[1]
+    taught = neighbourcap.pipeline(memory=tmp_path / "mine")
+    assert taught.model.encode([other_shot]).retrieved()[0].same_photo is None, "it should count as another photo"
+    assert "Lav" not in taught(shown.stdout.splitlines()[0])[0]["generated_text"]

@@ -9,12 +9,13 @@ from PIL import Image, ImageDraw
 from transformers import SiglipImageProcessorPil, SiglipVisionConfig, SiglipVisionModel
 
 from neighbourcap import AiAConfig, AttributeDrivenConfig, CaptionTrainer, load_recipe
-from neighbourcap.models.auto import FAMILIES
+from neighbourcap.models.families import FAMILIES
 from neighbourcap.models.neighbours import Neighbours
 
 COLOURS = {"red": (220, 30, 30), "green": (30, 200, 40), "blue": (30, 40, 220), "yellow": (235, 225, 30)}
 GROUNDS = {"snow": (245, 245, 245), "coal": (15, 15, 15)}
 WIDTH = 16
+PAD_ID, BOS_ID, EOS_ID = 0, 1, 2  # those of a new tokenizer
 SIZES = {"node_size": 24, "embedding_size": 20, "hidden_size": 28, "attention_size": 12, "region_grid": 2}
 SETTINGS = SIZES | {"num_neighbours": 3, "dropout": 0.1, "per_device_train_batch_size": 8, "disable_tqdm": True}
 SETTINGS |= {"mixed_precision": "no"}  # or results would depend on the processor
@@ -94,9 +95,7 @@ def ragged_mask(*shape, least=1):
 def random_inputs(batch=4, seed=1):
     torch.manual_seed(seed)
     caption_ids = torch.randint(3, 30, (batch, 3, 2, 6)) * ragged_mask(batch, 3, 2, 6)
-    neighbours = Neighbours(
-        torch.randn(batch, 3, 4, WIDTH).double(), ragged_mask(batch, 3, 4), caption_ids, torch.rand(batch, 3)
-    )
+    neighbours = Neighbours(torch.randn(batch, 3, 4, WIDTH).double(), ragged_mask(batch, 3, 4), caption_ids)
     return {
         "regions": torch.randn(batch, 7, WIDTH).double(),
         "region_mask": ragged_mask(batch, 7, least=2),

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from .errors import NeighbourcapError
 from .memory.memory import NeighbourMemory
-from .models import auto as _registers_models  # noqa: F401
 from .models.aia.configuration_aia import AiAConfig
 from .models.aia.modeling_aia import AiAForImageCaptioning
 from .models.aia.refiner import AiARefiner

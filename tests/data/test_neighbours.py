@@ -77,28 +77,30 @@ def test_what_is_missing_is_masked_and_not_faked(trainer_for, toy_data):
     trainer.train()
     model = trainer.model
     collator = Collator(model, cache_features(trainer.train_dataset, model.extractor))
-    near = collator.images([0, 1])["neighbours"]
+    near = collator.images([0, 1], np.random.default_rng(0))["neighbours"]
     assert near.region_mask.any(-1).tolist() == [[True, False, False]] * 2
     assert near.caption_ids.any(-1).tolist() == [
         [[True, True], [False] * 2, [False] * 2],
         [[True, False], [False] * 2, [False] * 2],
     ]
-    inputs = collator.images([0, 1])
+    inputs = collator.images([0, 1], np.random.default_rng(0))
     before = model(**inputs).logits
     inputs["neighbours"].regions[:, 1:] = 9
     assert torch.equal(model(**inputs).logits, before)
 
 
-def test_training_draws_among_the_nearest_and_sometimes_drops_all(model, toy_data):
+def test_training_draws_among_the_nearest_and_sometimes_drops_all(aia_dir, toy_data):
+    model = neighbourcap.pipeline(aia_dir).model
     split = cache_features(toy_data["train"], model.extractor)
-    nearest = neighbourcap.attach_neighbours(toy_data["train"], model.memory, 5)[0]["neighbour_distances"]
-    drawn = Collator(model, split, 2, 0.25).images([0] * 200, np.random.default_rng(0))["neighbours"].distances
-    dropped = drawn.isinf().all(1)
+    nearest = neighbourcap.attach_neighbours(toy_data["train"], model.memory, 5)[0]["neighbour_ids"]
+    drawn = Collator(model, split, 2, 0.25).images([0] * 200, np.random.default_rng(0))["neighbours"]
+    dropped = ~drawn.region_mask.any((1, 2))
     assert 30 < dropped.sum() < 70
-    assert sorted(set(drawn[~dropped].flatten().tolist())) == pytest.approx(nearest)
+    names = {entry.regions.tobytes(): entry.image_id for entry in model.memory}
+    assert {names[regions.numpy().tobytes()] for regions in drawn.regions[~dropped].flatten(0, 1)} == set(nearest)
 
 
-@pytest.mark.parametrize(("recipe", "searched"), [("default", [8]), ("aia", [8, 40])])
+@pytest.mark.parametrize(("recipe", "searched"), [("default", []), ("aia", [40])])
 def test_training_images_are_searched_for_only_where_a_refiner_reads_the_result(
     recipe, searched, trainer_for, monkeypatch
 ):

@@ -1,5 +1,6 @@
 import json
 
+import datasets
 import numpy as np
 import pytest
 import torch
@@ -11,8 +12,7 @@ import neighbourcap
 from neighbourcap import NeighbourcapError
 from neighbourcap.cli.main import main
 from neighbourcap.data.extraction import cache_features
-from neighbourcap.inference.evaluation import attribute_scores
-from neighbourcap.text.attributes import AttributeVocabulary
+from neighbourcap.models.attribute.vocabulary import AttributeVocabulary, attribute_scores
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +28,19 @@ def test_every_kind_of_input_gives_the_same_captions(pipe, photo_files, toy_data
     for stream in (test, test["image"], KeyDataset(test, "image"), iter(photo_files), test.to_iterable_dataset()):
         assert list(pipe(stream, batch_size=5)) == expected
     assert pipe([]) == []
+
+
+def test_a_data_sets_photos_are_read_like_any_others(pipe, photo_files, tmp_path):
+    expected = pipe(photo_files[:2])
+    (tmp_path / "broken.jpg").write_text("no photo")
+    files = [*map(str, photo_files[:2]), str(tmp_path / "broken.jpg")]
+    table = datasets.Dataset.from_dict({"photo": files}).cast_column("photo", datasets.Image())
+    lazy = table.to_iterable_dataset()
+    for data in (table, table.with_format("torch"), table["photo"], KeyDataset(table, "photo"), lazy, lazy["photo"]):
+        stream = pipe(data, batch_size=1)
+        assert [next(stream), next(stream)] == expected
+        with pytest.raises(NeighbourcapError, match=r"broken\.jpg"):
+            next(stream)
 
 
 def test_a_photo_gets_the_same_caption_from_its_file_as_from_the_cache(

@@ -2,19 +2,17 @@
 
 import contextlib
 import copy
-from dataclasses import replace
 
 import pytest
 import torch
 from torch.nn import functional as F
-from toy_world import random_inputs, random_model
+from toy_world import BOS_ID, EOS_ID, PAD_ID, random_inputs, random_model
 from transformers import LogitsProcessor
 
 from neighbourcap import NeighbourcapError
-from neighbourcap.models.captioner import DecoderCache
 from neighbourcap.models.decoders.base import DECODERS
 from neighbourcap.models.neighbours import Neighbours
-from neighbourcap.text.tokenizers import BOS_ID, EOS_ID, PAD_ID
+from neighbourcap.models.values import DecoderCache
 
 MODELS = {name: {"decoder_type": name, "aoa_encoder_layers": 1} for name in DECODERS}
 MODELS["updown-additive"] = {"attention": "additive", "share_embeddings": False, "pooled_region": False}
@@ -40,7 +38,7 @@ def single(inputs, index):
     parts = near.regions[own, :, :regions], near.region_mask[own, :, :regions], near.caption_ids[own, ..., :tokens]
     return {
         "regions": inputs["regions"][index][inputs["region_mask"][index]][None],
-        "neighbours": Neighbours(*parts, near.distances[own]),
+        "neighbours": Neighbours(*parts),
     }
 
 
@@ -66,7 +64,7 @@ def test_a_neighbours_image_and_caption_change_the_logits(model):
     regions, caption_ids = near.regions.clone(), near.caption_ids.clone()
     regions[0, 1] += 1
     caption_ids[0, 1, 1, 0] = 3 + (caption_ids[0, 1, 1, 0] + 1) % 27
-    for changed in (replace(near, regions=regions), replace(near, caption_ids=caption_ids)):
+    for changed in (near._replace(regions=regions), near._replace(caption_ids=caption_ids)):
         after = model(**inputs | {"neighbours": changed}, input_ids=ids).logits
         assert (after[0] - before[0]).abs().max() > 1e-6
         torch.testing.assert_close(after[1:], before[1:])
@@ -81,9 +79,9 @@ def test_the_fast_loss_equals_step_by_step_decoding(model, monkeypatch):
     monkeypatch.setattr("neighbourcap.models.sequence_model.time_loop", contextlib.nullcontext)
     losses = []
     for row in range(6):
-        encodings, cache = model.encode_members(**single(inputs, row // 3)), None
+        encoding, cache = model.encode(**single(inputs, row // 3)), None
         for position in range(int((labels[row, 1:] != -100).sum())):
-            output = model(encodings=encodings, input_ids=ids[row, position].view(1, 1), cache=cache, use_cache=True)
+            output = model(encoding=encoding, input_ids=ids[row, position].view(1, 1), cache=cache, use_cache=True)
             cache = output.cache
             losses.append(F.cross_entropy(output.logits[0, 0], labels[row, position + 1]))
     plain = torch.stack(losses).mean()
@@ -102,7 +100,7 @@ def test_sampling_with_a_gradient_equals_scoring_the_samples_afterwards(model, p
     assert (ids == PAD_ID).any()
 
     logits = model(**inputs, input_ids=ids, temperature=0.7).logits[:, :-1]
-    logits = logits.index_fill(2, torch.tensor(model.unwritten_ids), -torch.inf)
+    logits = logits.index_fill(2, torch.tensor(model.special.unwritten), -torch.inf)
     plain = F.cross_entropy(logits.transpose(1, 2).float(), ids[:, 1:], ignore_index=PAD_ID, reduction="none")
     torch.testing.assert_close(drawn.token_losses, F.pad(plain, (0, 1)), atol=1e-4, rtol=1e-4)
     advantage, weights = torch.randn(200) / 10, list(model.parameters())
@@ -117,7 +115,7 @@ def test_projecting_each_distinct_word_once_changes_nothing(model):
 
 
 def test_greedy_free_running_equals_generate(model):
-    inputs, unwritten = random_inputs(), torch.tensor(model.unwritten_ids)
+    inputs, unwritten = random_inputs(), torch.tensor(model.special.unwritten)
     free = model.language_model.continue_freely(
         model.encode(**inputs).context, 2, 9, lambda logits, *_: logits.index_fill(1, unwritten, -torch.inf).argmax(1)
     )

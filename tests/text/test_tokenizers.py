@@ -1,12 +1,13 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from toy_world import BOS_ID, EOS_ID
 from transformers import AutoTokenizer
 
-from neighbourcap.text.attributes import frequent_attributes
+from neighbourcap.models.attribute.vocabulary import frequent_attributes
 from neighbourcap.text.caption_encoder import CaptionEncoder
 from neighbourcap.text.normalising import tidy_caption
-from neighbourcap.text.tokenizers import BOS_ID, EOS_ID, extend_tokenizer, train_tokenizer
+from neighbourcap.text.tokenizers import extend_tokenizer, train_tokenizer
 
 CAPTIONS = ["A brown dog runs through the meadow ."] * 30 + ["The man 's t-shirt is red !"] * 30 + ["A zebra"]
 

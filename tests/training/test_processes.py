@@ -19,7 +19,7 @@ WATCHED = """
 import json, os, sys
 from pathlib import Path
 from transformers import TrainerCallback
-from neighbourcap import CaptionTrainer, CaptionTrainingArguments, load_captions
+from neighbourcap import CaptionPipeline, CaptionTrainer, CaptionTrainingArguments, load_captions
 from neighbourcap.cli.main import main
 from neighbourcap.data.collator import Collator
 from neighbourcap.data.feature_cache import FeatureCache
@@ -29,7 +29,8 @@ def watch(owner, method, describe):
     setattr(owner, method, lambda *args: seen.append(describe(*args)) or real(*args))
 
 watch(FeatureCache, "add", lambda _, images: ["extract", list(images)])
-watch(Collator, "images", lambda _, rows, rng=None: ["train" if rng else "caption", list(rows)])
+watch(Collator, "images", lambda _, rows, rng: ["train", list(rows)])
+watch(CaptionPipeline, "preprocess", lambda _, image: ["caption", [image.identity.image_id]])
 folder = Path(sys.argv[1])
 for name, command in json.loads((folder / "commands.json").read_text()).items():
     seen = []

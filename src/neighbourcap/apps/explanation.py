@@ -63,12 +63,11 @@ def render(sections: Sequence[dict[str, Any]], whole_page: bool) -> str:
 def section_of(pipe: CaptionPipeline, photo: Any, image_dir: str | Path | None = None) -> dict[str, Any]:
     """The pipeline's result for one photo, with the pictures that go with it."""
     model, image = pipe.model, read_image(photo)
-    has_attributes = model.tagger_index is not None
-    result = pipe(image, return_neighbours=True, return_words=True, return_attributes=has_attributes)[0]
-    for word in result["words"]:
-        word |= _spotlight(word["attention"], model.members[0].extractor.spec)
-    for tag in result.setdefault("attributes", []):
-        tag |= _spotlight(tag["attention"], model.members[model.tagger_index].extractor.spec)
+    result = pipe(
+        image, return_neighbours=True, return_words=True, **{f"return_{name}": True for name in model.reports}
+    )[0]
+    for item in (*result["words"], *result.setdefault("attributes", [])):
+        item |= _spotlight(item["attention"], [extractor.spec for extractor in model.extractors])
     names = [neighbour["image_id"] for neighbour in result["neighbours"]]
     entries = entries_named(model.memory, names) if names else {}
     for neighbour in result["neighbours"]:
@@ -78,9 +77,10 @@ def section_of(pipe: CaptionPipeline, photo: Any, image_dir: str | Path | None =
     return result | {"name": name, "photo": _jpeg(image, _PHOTO_SIDE), "aspect": image.width / image.height}
 
 
-def _spotlight(attention: list[float] | None, spec: FeatureSpec) -> dict[str, Any]:
+def _spotlight(attention: list[float] | None, specs: Sequence[FeatureSpec]) -> dict[str, Any]:
     """A veil that is clear where the weight is highest, and the weight on the photo as a whole."""
-    if attention is None or spec.objects or spec.grid is None:
+    spec = next((spec for spec in specs if (spec.grid or 0) ** 2 + spec.pooled == len(attention or ())), None)
+    if attention is None or spec is None or spec.objects or spec.grid is None:
         return {"veil": None, "whole": None}
     cells = np.array(attention[spec.pooled :]).reshape(spec.grid, spec.grid)
     opacity = 255 * _DARKEST * (1 - cells / max(cells.max(), 1e-12))

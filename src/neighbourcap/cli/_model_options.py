@@ -5,9 +5,11 @@ from typing import Any
 
 import torch
 
+from ..decoding.search import PLAIN_SEARCH, guide_options
 from ..inference.pipeline import CaptionPipeline
-from ..models.captioner import PLAIN_SEARCH, Captioner
+from ..models.captioner import Captioner
 from ..models.ensemble import load_captioner
+from ..models.families import steering_arguments
 from ..models.stored_files import STARTER_FOLDER, open_memory
 from ..vision.feature_spec import PRECISIONS
 
@@ -66,8 +68,8 @@ def load_model(args: argparse.Namespace) -> Captioner:
 
 
 def generation_options(args: argparse.Namespace) -> dict[str, Any]:
-    names = ("num_beams", "length_penalty", "attributes", "banned_attributes", "banned_words", "max_characters")
-    values = {name: getattr(args, name) for name in (*names, "steering_strength", *PLAIN_SEARCH)}
+    names = ("num_beams", "length_penalty", *steering_arguments(), *guide_options())
+    values = {name: getattr(args, name, None) for name in names}
     given = {name: value for name, value in values.items() if value is not None}
     return (PLAIN_SEARCH if args.plain else {}) | given
 

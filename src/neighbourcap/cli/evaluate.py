@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from ..data.loading import load_captions
     from ..data.processes import Processes
-    from ..inference.evaluation import collators_for, predict, score_predictions
+    from ..inference.evaluation import cached_splits, predict, score_predictions
     from ..library.coco_results import write_coco_results
 
     if args.output and (args.output.is_dir() or args.output.suffix.lower() != ".json"):
@@ -38,8 +38,8 @@ def run(args: argparse.Namespace) -> int:
     has_references = any(data[args.split]["captions"])
     if not has_references and not args.output:
         raise SettingError(f"The {args.split} split has no captions to score against. Save its results with --output.")
-    collators = collators_for(model, data[args.split], args.cache_dir, processes, args.strict)
-    predictions = predict(model, collators, processes, args.batch_size, **generation_options(args))
+    splits = cached_splits(model, data[args.split], args.cache_dir, processes, args.strict)
+    predictions = predict(model, splits, processes, args.batch_size, **generation_options(args))
     if processes.is_main:
         if args.output:
             write_coco_results(args.output, predictions.captions)

@@ -152,9 +152,7 @@ def _empty_memory(model: Any, metric: str | None) -> NeighbourMemory:
         assert config.backbone is not None
         extractor = RegionExtractor.from_backbone(config.backbone, grid=config.region_grid, pooled=config.pooled_region)
     else:
-        members = load_captioner(model).members
-        member = next((member for member in members if member.memory is not None), members[0])
-        config, extractor = member.config, member.extractor
+        config, extractor = (owner := load_captioner(model).memory_owner).config, owner.extractor
     metric = metric or config.retrieval_metric
     return NeighbourMemory(extractor, metric, config.regions_per_neighbour, config.exact_search)
 

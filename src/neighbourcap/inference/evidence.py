@@ -9,22 +9,21 @@ import regex
 import torch
 from torch import Tensor
 
-from ..models.captioner import Captioner
-from ..models.decoding.neighbour_words import NeighbourWords, neighbour_weights
-from ..models.neighbours import Recalled
-from ..text.attributes import FUNCTION_WORDS
-from ..text.tokenizers import EOS_ID, PAD_ID
+from ..decoding.neighbour_words import neighbour_weights
+from ..decoding.search import Search
+from ..retrieval.retriever import Retrieved
+from ..text.words import FUNCTION_WORDS
 
 UNFAMILIAR_BELOW = 0.01
 _OWN_WORD_FROM = math.log(1e-3)  # the model alone would hardly have written a less likely word
 _WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\w--\p{Han}]+(?:['-]\w+)*", regex.V1)
 
 
-def describe_neighbours(image: Recalled | None) -> dict[str, Any]:
+def describe_neighbours(retrieved: Sequence[Retrieved] | None, index: int) -> dict[str, Any]:
     """`weight` is an entry's share of what the neighbours together add to the next-word distribution."""
-    if image is None:
+    if retrieved is None:
         return {"neighbours": [], "familiarity": None}
-    weights = neighbour_weights(image)
+    weights = neighbour_weights(image := retrieved[index])
     rows = zip(image.entries, image.distances.tolist(), (weights / (weights.sum() or 1)).tolist(), strict=True)
     neighbours = [
         {"image_id": entry.image_id, "distance": distance, "weight": weight, "captions": list(entry.captions)}
@@ -33,29 +32,17 @@ def describe_neighbours(image: Recalled | None) -> dict[str, Any]:
     return {"neighbours": neighbours, "familiarity": image.familiarity}
 
 
-def describe_captions(
-    model: Captioner, encodings: Sequence[Any], ids: Tensor, recalled: list[Recalled] | None, mixes: bool
-) -> Iterator[dict[str, Any]]:
+def describe_captions(search: Search, ids: Tensor, attention: Tensor | None) -> Iterator[dict[str, Any]]:
     """`confidence`, `copied_words` and `words` for each row of `ids`, which has equally many for each image."""
-    # Beam search fills a finished row with the padding or the end token.
-    is_real = (ids != PAD_ID) & ((ids == EOS_ID).cumsum(1) - (ids == EOS_ID).long() == 0)
-    inputs = {"input_ids": ids, "attention_mask": is_real, "output_attentions": True}
-    output = model(encodings=list(encodings), **inputs)
-    own = mixed = output.logits[:, :-1].float().log_softmax(-1)
-    if recalled and mixes:
-        mix = NeighbourWords(recalled, model.caption_encoder, model.device)
-        mixed = torch.stack([mix(ids[:, : step + 1], own[:, step]) for step in range(own.shape[1])], dim=1)
+    request, own = search.request, search.logits_of(ids)[:, :-1].float().log_softmax(-1)
+    mixed = torch.stack([search.believed(ids[:, : step + 1], own[:, step]) for step in range(own.shape[1])], dim=1)
     own, mixed = (scores.gather(2, ids[:, 1:, None]).squeeze(2).cpu() for scores in (own, mixed))
-    first = model.members[0]
-    weights = (output if model is first else first(encodings=[encodings[0]], **inputs)).attentions
-    attention = first.region_attention(encodings[0], weights[0]).float().cpu() if weights else None
-
-    per_image = len(ids) // len(encodings[0])
-    for row, written in enumerate(is_real[:, 1:].cpu()):
-        words, sources = [], _sources(recalled[row // per_image]) if recalled else {}
-        for word, steps in _words([model.caption_encoder.pieces[token] for token in ids[row, 1:].tolist()]):
+    retrieved, per_image = request.retrieved(), len(ids) // len(request.prompts)
+    for row, written in enumerate(request.special.is_real(ids)[:, 1:].cpu()):
+        words, sources = [], _sources(retrieved[row // per_image]) if retrieved else {}
+        for word, steps in _words([request.text.pieces[token] for token in ids[row, 1:].tolist()]):
             is_rare = own[row, steps].sum() < _OWN_WORD_FROM and word.lower() not in FUNCTION_WORDS
-            looked = None if attention is None else attention[row, steps].mean(0).tolist()
+            looked = None if attention is None else attention[row, steps].float().mean(0).tolist()
             words.append({"word": word, "attention": looked, "source": sources.get(word.lower()) if is_rare else None})
         yield {
             "confidence": float(mixed[row, written].mean().exp()),
@@ -72,7 +59,7 @@ def _words(pieces: list[bytes]) -> Iterator[tuple[str, slice]]:
         yield word[0], slice(int(np.searchsorted(ends, start, side="right")), int(np.searchsorted(ends, end)) + 1)
 
 
-def _sources(image: Recalled) -> dict[str, str]:
+def _sources(image: Retrieved) -> dict[str, str]:
     """For each word of the neighbours' captions, the closest entry that has it."""
     farthest_first = (image.entries[index] for index in np.argsort(image.closeness))
     return {

@@ -9,12 +9,12 @@ import numpy as np
 
 from ..data.extraction import CachedSplit
 from ..data.neighbours import find_neighbours, remember
+from ..decoding.consensus import cider_of
 from ..memory.memory import NO_NEIGHBOUR, NeighbourMemory
 from ..memory.search import METRICS
 from ..metrics.reward import CiderReward
 from ..metrics.scores import score_captions
-from ..models.decoding.consensus import cider_of
-from ..models.neighbours import RECALLED_ENTRIES
+from ..retrieval.retriever import RETRIEVED_ENTRIES
 from ..storage import atomic_path
 from ..vision.extractor import RegionExtractor
 
@@ -47,7 +47,7 @@ def report_neighbours(splits: Mapping[str, CachedSplit], extractor: RegionExtrac
 def retrieved_captions(memory: NeighbourMemory, rows: np.ndarray) -> list[str]:
     """Retrieval alone: of the captions of an image's nine neighbours, the one that agrees most with the others."""
     chosen = []
-    for image in rows[:, :RECALLED_ENTRIES].tolist():
+    for image in rows[:, :RETRIEVED_ENTRIES].tolist():
         candidates = _captions_at(memory, image) or [""]
         agreement = cider_of(memory).pairwise(candidates, candidates)
         chosen.append(candidates[int(np.argmax(agreement.sum(1) - agreement.diagonal()))])

@@ -6,18 +6,20 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-import datasets
 import torch
 from transformers import Pipeline
 
-from ..errors import DataError, SettingError
-from ..memory.memory import NeighbourMemory
-from ..models.captioner import PLAIN_SEARCH, STEERING_ARGUMENTS, PreparedImage
+from ..acceleration.devices import choose_device, mapped_device
+from ..decoding.search import PLAIN_SEARCH
+from ..errors import SettingError
+from ..models.captioner import Captioner
 from ..models.ensemble import load_captioner
+from ..models.families import not_offered, report_arguments, steering_arguments
+from ..models.images import PreparedImage, prepare_image
 from ..models.stored_files import STARTER_FOLDER, open_memory
 from ..storage import digest_bytes, digest_json
-from ..vision.region_files import read_regions
 from .evidence import describe_captions, describe_neighbours
+from .inputs import as_stream, image_of
 
 _DEFAULT_BATCH_SIZE = 8
 Captions = list[dict[str, Any]]
@@ -49,18 +51,13 @@ class CaptionPipeline(Pipeline):
             model.memory = open_memory(memory)
         if kwargs.get("processor") is None:
             kwargs["processor"] = model.get_processor()
+        kwargs["device"] = choose_device(kwargs.get("device"), model)
         super().__init__(model, task=task, **kwargs)
 
     def reload_memory(self) -> bool:
         """Take up the edits to the memory's folder, and say whether there were any. Running calls are unharmed."""
         with self._turn:
-            changed = False
-            for member in self.model.members:
-                if (memory := member.memory) is not None and memory.folder is not None:
-                    stored = NeighbourMemory.load(memory.folder)
-                    if stored.fingerprint != memory.fingerprint:
-                        member.memory, changed = stored, True
-            return changed
+            return self.model.reload_memory()
 
     def _sanitize_parameters(
         self, generate_kwargs: dict[str, Any] | None = None, **kwargs: Any
@@ -76,16 +73,13 @@ class CaptionPipeline(Pipeline):
             raise SettingError(f"batch_size must be at least 1, not {size}.")
         if isinstance(inputs, list | tuple):
             return list(self._stream(inputs, size, options))
-        if isinstance(inputs, datasets.DatasetDict):
-            raise DataError(f"Choose one split of the data set: {', '.join(map(str, inputs))}.")
-        streams = (Iterator, datasets.Dataset, datasets.IterableDataset, datasets.Column, torch.utils.data.Dataset)
-        if isinstance(inputs, streams) and not hasattr(inputs, "read"):
-            return self._stream(inputs, size, options)  # type: ignore[arg-type]
+        if (stream := as_stream(inputs)) is not None:
+            return self._stream(stream, size, options)
         return next(self._stream([inputs], 1, options))
 
     def _stream(self, inputs: Iterable[Any], batch_size: int, options: dict[str, Any]) -> Iterator[Captions]:
         prepared = map(self.preprocess, inputs)
-        per_image = {key: iter(options[key]) for key in STEERING_ARGUMENTS if _is_nested(options.get(key))}
+        per_image = {key: iter(options[key]) for key in steering_arguments() if _is_nested(options.get(key))}
         while batch := list(itertools.islice(prepared, batch_size)):
             with self._turn, torch.no_grad():
                 own: dict[str, Any] = {
@@ -95,13 +89,7 @@ class CaptionPipeline(Pipeline):
             yield from self.postprocess(outputs)
 
     def preprocess(self, image: Any) -> PreparedImage:
-        if isinstance(image, dict) and not image.keys() <= {"bytes", "path"}:  # a data set's row
-            if not image.keys() & {"image", "features"}:
-                raise DataError(f"A row needs an 'image' column, and this one has: {', '.join(image)}.")
-            image = read_regions(image["features"]) if "features" in image else image["image"]
-        elif isinstance(image, str | os.PathLike) and os.fspath(image).lower().endswith((".npy", ".npz")):
-            image = read_regions(os.fspath(image))
-        return self.model.prepare_image(image.read() if hasattr(image, "read") else image)
+        return prepare_image(image_of(image), self.model.extractors)
 
     prepare = preprocess
 
@@ -109,57 +97,50 @@ class CaptionPipeline(Pipeline):
         self,
         images: Sequence[PreparedImage],
         text: str | None = None,
-        return_attributes: bool = False,
         return_neighbours: bool = False,
         return_confidence: bool = False,
         return_words: bool = False,
         **options: Any,
     ) -> list[Captions]:
-        steering = {key: options.pop(key) for key in STEERING_ARGUMENTS if key in options}
-        tagger = self.model.tagger_index
-        if return_attributes and tagger is None:
-            raise SettingError("return_attributes needs an attribute-driven model, and this one predicts none.")
+        model: Captioner = self.model
+        steering = {key: options.pop(key) for key in steering_arguments() if key in options}
+        reports = [key.removeprefix("return_") for key in report_arguments() if options.pop(key, False)]
+        for name in set(reports) - set(model.reports):
+            raise not_offered(f"return_{name}")
         if text is not None and not isinstance(text, str):
             raise SettingError("`text` is one string, with which every caption of the call begins.")
-        encodings = self.model.encode_members(images, **steering)
-        prompts = self.model.caption_encoder.prompts([text or ""] * len(images))
-        ids = self.model.generate(encodings=encodings, **prompts, **options | {"return_dict_in_generate": False})
-        results: Captions = [{"generated_text": text} for text in self.model.caption_encoder.texts(ids)]
-        count = len(results) // len(images)
-        per_image = [results[start : start + count] for start in range(0, len(results), count)]
-        shared: Captions = [{} for _ in images]
-        if return_attributes:
-            shared = [
-                {"attributes": tags} for tags in self.model.members[tagger].describe_attributes(encodings[tagger])
-            ]
+        encoding, prompts = model.encode(images, **steering), model.caption_encoder.prompts([text or ""] * len(images))
+        search = model.search(encoding, **prompts, **options | {"return_dict_in_generate": False})
+        ids = search.run(model.max_new_tokens)
+        results: Captions = [{"generated_text": text} for text in search.texts(ids)]
         if return_neighbours or return_confidence or return_words:
-            recalled = self.model.recalled_for(encodings)
-            mixes = self.model.decodes_with("neighbour_words", options.get("neighbour_words"))
             keys = ["confidence"] + ["copied_words"] * return_neighbours + ["words"] * return_words
-            for result, facts in zip(
-                results, describe_captions(self.model, encodings, ids, recalled, mixes), strict=True
-            ):
+            attention = model.region_attention(encoding, ids) if return_words else None
+            for result, facts in zip(results, describe_captions(search, ids, attention), strict=True):
                 result |= {key: facts[key] for key in keys}
-            for index in range(len(images) if return_neighbours else 0):
-                shared[index] |= describe_neighbours(recalled[index] if recalled else None)
-        return [[result | extras for result in own] for own, extras in zip(per_image, shared, strict=True)]
+        reported, count = {name: model.report(name, encoding) for name in reports}, len(ids) // len(images)
+        per_image = []
+        for image in range(len(images)):
+            shared = {name: values[image] for name, values in reported.items()}
+            shared |= describe_neighbours(encoding.retrieved(), image) if return_neighbours else {}
+            per_image.append([result | shared for result in results[image * count : (image + 1) * count]])
+        return per_image
 
     def postprocess(self, outputs: list[Captions]) -> list[Captions]:
         return outputs
 
     @property
     def takes_photos(self) -> bool:
-        return self.model.members[0].extractor.spec.backbone is not None
+        return self.model.extractors[0].spec.backbone is not None
 
     def fingerprints(self) -> dict[str, str]:
         """Digests of everything that decides a caption."""
-        members = self.model.members
         weights = [digest_bytes(weight.float().cpu().numpy().tobytes()) for weight in self.model.state_dict().values()]
-        stored = {name: self.model.decodes_with(name, None) for name in PLAIN_SEARCH}
+        stored = {name: self.model.setting(name) for name in PLAIN_SEARCH}
         asked = {name: value for name, value in self._forward_params.items() if not name.startswith("return_")}
         return {
-            "model": digest_json([weights, [member.extractor.spec.fingerprint for member in members]]),
-            "memory": digest_json([member.memory and member.memory.fingerprint for member in members]),
+            "model": digest_json([weights, [extractor.spec.fingerprint for extractor in self.model.extractors]]),
+            "memory": digest_json([memory and memory.fingerprint for memory in self.model.memories]),
             "settings": digest_json(stored | {"num_beams": self.model.generation_config.num_beams} | asked),
         }
 
@@ -174,15 +155,22 @@ def _is_nested(words: Any) -> bool:
     return isinstance(words, list | tuple) and not all(isinstance(word, str) for word in words)
 
 
-_LOADING_OPTIONS = ("revision", "token", "cache_dir", "local_files_only", "subfolder", "dtype")
+_LOADING_OPTIONS = (
+    *("revision", "token", "cache_dir", "local_files_only", "force_download", "proxies", "subfolder"),
+    *("dtype", "torch_dtype", "device_map"),
+)
 
 
-def pipeline(model: Any = None, **kwargs: Any) -> CaptionPipeline:
+def pipeline(model: Any = None, *, model_kwargs: dict[str, Any] | None = None, **kwargs: Any) -> CaptionPipeline:
     """A pipeline for a folder, a Hub id, a loaded model, a list of those as an ensemble, or else the starter model.
 
-    It runs no stored code.
+    The options of loading, and `model_kwargs`, go to `from_pretrained`. It runs no stored code.
     """
-    model = STARTER_FOLDER if model is None else model
-    kwargs.pop("trust_remote_code", None)
-    loading = {key: kwargs.pop(key) for key in _LOADING_OPTIONS if key in kwargs}
-    return CaptionPipeline(load_captioner(model, **loading).eval(), **kwargs)
+    loading = (model_kwargs or {}) | {key: kwargs.pop(key) for key in _LOADING_OPTIONS if key in kwargs}
+    for options in (kwargs, loading):
+        options.pop("trust_remote_code", None)
+    if (mapped := mapped_device(loading.pop("device_map", None))) is not None:
+        if kwargs.get("device") is not None:
+            raise SettingError("`device_map` says where the model runs. Give either that or `device`.")
+        kwargs["device"] = mapped
+    return CaptionPipeline(load_captioner(STARTER_FOLDER if model is None else model, **loading).eval(), **kwargs)

@@ -8,17 +8,10 @@ from typing import Any
 import torch
 
 from ..errors import SettingError
-from .auto import FAMILIES
 from .configuration_base import CaptionConfig
 from .ensemble import load_captioner
+from .families import FAMILIES
 from .modeling_base import CaptionModel
-
-# The settings that trained weights don't depend on.
-ADJUSTABLE = frozenset(
-    {"dropout", "refiner_dropout", "max_caption_tokens", "min_word_count", "neighbour_caption_tokens"}
-    | {"embed_backbone", "max_attributes", "true_attribute_share", "attribute_stage_share"}
-    | {"neighbour_words", "consensus", "region_dropout"}
-)
 
 
 def load_single_model(
@@ -32,13 +25,13 @@ def load_single_model(
     saved = model.config.to_dict() | {"family": family}
     changed = {key: value for key, value in (settings or {}).items() if saved.get(key) != value}
     for key, value in changed.items():
-        if not (may_adjust and key in ADJUSTABLE and key in saved):
+        if not (may_adjust and key in model.config.adjustable):
             raise SettingError(f"{name} was trained with {key}={saved.get(key)!r}, which can't become {value!r}.")
     return rebuilt(model, model.tokenizer, **changed) if changed else model
 
 
 def family_of(config: CaptionConfig) -> Any:
-    return next(family for family in FAMILIES.values() if isinstance(config, family.config_class))
+    return next(family for family in FAMILIES.values() if family.config_class.model_type == config.model_type)
 
 
 def check_buildable(config: CaptionConfig) -> None:

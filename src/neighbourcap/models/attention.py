@@ -18,7 +18,7 @@ def full_precision_on_cpu() -> torch.autocast:
 
 
 def widened(tensor: Tensor) -> Tensor:
-    return tensor.float() if tensor.is_cpu and tensor.dtype == torch.bfloat16 else tensor
+    return tensor.float() if tensor.is_cpu and torch.is_autocast_enabled("cpu") else tensor
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, key_mask: Tensor, num_heads: int) -> Tensor:
@@ -33,8 +33,8 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, key_mask: Tensor, num_
         return flat.unflatten(-1, (num_heads, -1)).transpose(1, 2)
 
     visible = (key_mask | ~key_mask.any(-1, keepdim=True)).expand(*leading, -1).flatten(0, -2)
+    query_heads, key_heads, value_heads = (by_head(widened(part)) for part in (queries, keys, values))
     with full_precision_on_cpu():
-        query_heads, key_heads, value_heads = (by_head(widened(part)) for part in (queries, keys, values))
         result = F.scaled_dot_product_attention(query_heads, key_heads, value_heads, visible[:, None, None])
     return result.transpose(1, 2).reshape(*leading, *queries.shape[-2:])
 

@@ -8,7 +8,7 @@ from transformers import PreTrainedConfig
 from ..errors import SettingError, unknown_choice
 from ..memory.search import METRICS
 from ..storage import FORMAT_VERSIONS, check_format
-from ..text.tokenizers import BOS_ID, EOS_ID, PAD_ID, TOKENIZER_TYPES
+from ..text.tokenizers import TOKENIZER_TYPES, SpecialTokens
 from ..vision.feature_spec import PRECISIONS
 
 MEMORY_FOLDER = "memory"
@@ -22,13 +22,19 @@ class StoredConfig(PreTrainedConfig):
     format_version: int = FORMAT_VERSIONS["model"]
     vocab_size: int = 1000
     max_caption_tokens: int | None = None  # None: enough for nearly all training captions
-    pad_token_id: int = PAD_ID
-    bos_token_id: int = BOS_ID
-    eos_token_id: int = EOS_ID
+    pad_token_id: int = SpecialTokens().pad
+    bos_token_id: int = SpecialTokens().start
+    eos_token_id: int = SpecialTokens().end
+    # Trainer's `predict` then gives the logits alone.
+    keys_to_ignore_at_inference: ClassVar[list[str]] = ["cache", "attentions", "token_losses"]
 
     def __post_init__(self, **kwargs: Any) -> None:
         check_format("model", self.format_version, "This model")
         super().__post_init__(**kwargs)
+
+    def fit_tokenizer(self, tokenizer: Any) -> None:
+        self.vocab_size = len(tokenizer)
+        self.pad_token_id, self.bos_token_id, self.eos_token_id, _ = SpecialTokens.of(tokenizer)
 
     @classmethod
     def register_for_auto_class(cls, *args: Any, **kwargs: Any) -> None:
@@ -88,6 +94,11 @@ class CaptionConfig(StoredConfig):
     derived: ClassVar[frozenset[str]] = frozenset(
         {"format_version", "vocab_size", "region_size", "features", "memory_folder", "backbone_folder"}
         | {"pad_token_id", "bos_token_id", "eos_token_id"}
+    )
+    # Trained weights don't depend on these, so fine-tuning may change them.
+    adjustable: ClassVar[frozenset[str]] = frozenset(
+        {"dropout", "refiner_dropout", "region_dropout", "max_caption_tokens", "min_word_count"}
+        | {"neighbour_caption_tokens", "embed_backbone", "neighbour_words", "consensus"}
     )
     choices: ClassVar[dict[str, tuple[str | None, ...]]] = {
         "backbone_precision": PRECISIONS,

@@ -3,7 +3,7 @@
 import copy
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,11 +13,16 @@ from torch.nn import functional as F
 from transformers import CONFIG_MAPPING, MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
 
 from ..errors import SettingError, StorageError
+from ..memory.memory import Identity, NeighbourMemory
 from ..storage import check_format, read_json
-from .captioner import Captioner, CaptionOutput, DecoderCache
+from ..text.caption_encoder import IGNORED_LABEL
+from ..vision.extractor import RegionExtractor
+from .captioner import Captioner
 from .configuration_base import StoredConfig
+from .families import register_auto_classes
 from .modeling_base import CaptionModel
 from .stored_files import ModelSource
+from .values import CaptionOutput, DecoderCache, Encoding, ForwardOptions
 
 
 class CaptionEnsembleConfig(StoredConfig):
@@ -34,13 +39,13 @@ class CaptionEnsemble(Captioner):
 
     def __init__(self, members: Sequence[Captioner | str | os.PathLike[str]]) -> None:
         loaded = [member if isinstance(member, Captioner) else load_captioner(member) for member in members]
-        models = [model for captioner in loaded for model in captioner.members]
+        models = [model for captioner in loaded for model in getattr(captioner, "members", [captioner])]
         _check_members(models)
         longest = max(model.max_new_tokens for model in models) - 1
-        vocab_size = models[0].config.vocab_size
-        super().__init__(
-            CaptionEnsembleConfig(num_members=len(models), vocab_size=vocab_size, max_caption_tokens=longest)
-        )
+        config = CaptionEnsembleConfig(num_members=len(models), max_caption_tokens=longest)
+        config.fit_tokenizer(models[0].tokenizer)
+        super().__init__(config)
+        self._is_placed = any(model.was_placed for model in models)
         self.models = nn.ModuleList(models)
         self.tokenizer = models[0].tokenizer
         self.generation_config = copy.deepcopy(models[0].generation_config)
@@ -52,14 +57,67 @@ class CaptionEnsemble(Captioner):
         return list(self.models)  # type: ignore[arg-type]
 
     @property
+    def extractors(self) -> list[RegionExtractor]:
+        return [member.extractor for member in self.members]
+
+    @property
+    def memories(self) -> list[NeighbourMemory | None]:
+        return [member.memory for member in self.members]
+
+    @property
+    def memory_owner(self) -> CaptionModel:
+        return next((member for member in self.members if member.memory is not None), self.members[0])
+
+    @property
     def memory(self) -> Any:
         """The first memory among the members. Setting it gives every member that one."""
-        return next((member.memory for member in self.members if member.memory is not None), None)
+        return self.memory_owner.memory
 
     @memory.setter
     def memory(self, memory: Any) -> None:
         for member in self.members:
             member.memory = memory
+
+    def reload_memory(self) -> bool:
+        return True in [member.reload_memory() for member in self.members]
+
+    def set_backbone_precision(self, precision: str) -> None:
+        for member in self.members:
+            member.set_backbone_precision(precision)
+
+    def setting(self, name: str) -> Any:
+        values = [member.setting(name) for member in self.members]
+        return next(filter(None, values), values[0])
+
+    def encode_regions(
+        self, batches: Sequence[tuple[Tensor, Tensor | None]], exclude: Sequence[Identity] | None, **inputs: Any
+    ) -> Encoding:
+        """Steering goes only to the members that follow it, if any does. The guides read the first memory."""
+        followed = [set(member.steered_by if member.reports else ()) for member in self.members]
+        parts = []
+        for member, batch, own in zip(self.members, batches, followed, strict=True):
+            for_others = set[str]().union(*followed) - own
+            parts.append(member.encode_regions([batch], exclude, **{k: inputs[k] for k in inputs.keys() - for_others}))
+        steering = next(filter(None, (part.steering for part in parts)), None)
+        return Encoding(
+            parts[0].context, parts[self.members.index(self.memory_owner)].retrieved, steering, details=parts
+        )
+
+    def region_attention(self, encoding: Encoding, ids: Tensor) -> Tensor | None:
+        return self.members[0].region_attention(encoding.details[0], ids)
+
+    @property
+    def reports(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for member in self.members for name in member.reports))
+
+    def _reporter(self, name: str) -> int:
+        return next(index for index, member in enumerate(self.members) if name in member.reports)
+
+    def report(self, name: str, encoding: Encoding) -> list[Any]:
+        return self.members[self._reporter(name)].report(name, encoding.details[self._reporter(name)])
+
+    def score_report(self, name: str, values: Mapping[str, Any], references: Mapping[str, list[str]]) -> dict[str, Any]:
+        return self.members[self._reporter(name)].score_report(name, values, references)
 
     def forward(
         self,
@@ -68,40 +126,38 @@ class CaptionEnsemble(Captioner):
         labels: Tensor | None = None,
         attention_mask: Tensor | None = None,
         *,
-        encodings: list[Any] | None = None,
+        encoding: Encoding | None = None,
         cache: DecoderCache | None = None,
-        use_cache: bool | None = False,
-        output_attentions: bool | None = False,
-        output_hidden_states: bool | None = False,
-        return_dict: bool | None = True,
-        **image_inputs: Any,
+        **inputs: Any,
     ) -> Any:
         """`logits` are the logarithms of the members' mean probabilities."""
-        encodings = encodings or self.encode_members(pixel_values=pixel_values, **image_inputs)
+        options = ForwardOptions.taken_from(inputs)
+        if encoding is None:
+            encoding = self.encode(pixel_values=pixel_values, is_labelled=labels is not None, **inputs)
         if input_ids is None and labels is not None:
-            input_ids = labels.clamp_min(0)
+            input_ids = labels.masked_fill(labels == IGNORED_LABEL, self.special.pad)
         outputs = [
             member(
-                encodings=[encoding],
+                encoding=part,
                 input_ids=input_ids,
                 attention_mask=attention_mask,
                 cache=None if cache is None else DecoderCache([cache.states[index]], cache.length),
-                use_cache=use_cache,
-                output_attentions=output_attentions,
+                use_cache=True,
+                output_attentions=options.output_attentions,
             )
-            for index, (member, encoding) in enumerate(zip(self.members, encodings, strict=True))
+            for index, (member, part) in enumerate(zip(self.members, encoding.details, strict=True))
         ]
         each = torch.stack([output.logits.float().log_softmax(-1) for output in outputs])
         logits = each.logsumexp(0) - math.log(len(outputs))
+        targets = None if labels is None else labels[:, 1:].flatten().to(self.device)
+        cache = DecoderCache([output.cache.states[0] for output in outputs], outputs[0].cache.length)
         output = CaptionOutput(
-            loss=None
-            if labels is None
-            else F.nll_loss(logits[:, :-1].flatten(0, 1), labels[:, 1:].flatten().to(self.device)),
+            loss=None if targets is None else F.nll_loss(logits[:, :-1].flatten(0, 1), targets),
             logits=logits,
-            cache=DecoderCache([o.cache.states[0] for o in outputs], outputs[0].cache.length) if use_cache else None,
-            attentions=tuple(weights for o in outputs for weights in o.attentions or ()) or None,
+            cache=cache if options.use_cache else None,
+            attentions=tuple(weights for output in outputs for weights in output.attentions or ()) or None,
         )
-        return output.to_tuple() if return_dict is False else output
+        return output.to_tuple() if options.return_dict is False else output
 
     def _save_parts(self, folder: Path, staging: Path, **options: Any) -> None:
         for index, member in enumerate(self.members):
@@ -112,9 +168,12 @@ class CaptionEnsemble(Captioner):
     @classmethod
     def _load(cls, source: ModelSource, **kwargs: Any) -> tuple[Self, dict[str, Any]]:
         count = read_json(source.file("config.json"))["num_members"]
-        shared = {key: kwargs[key] for key in ("dtype", "device_map") if key in kwargs}
+        shared = {key: kwargs[key] for key in ("dtype", "torch_dtype", "device_map") if key in kwargs}
         places = (source.below(f"member-{index}") for index in range(count))
         return cls([load_captioner(place.name, **place.options, **shared) for place in places]), {}
+
+
+register_auto_classes(CaptionEnsemble)
 
 
 def _check_members(models: Sequence[CaptionModel]) -> None:

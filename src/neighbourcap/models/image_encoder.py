@@ -5,7 +5,6 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from ..text.tokenizers import PAD_ID
 from .aia import refiner as _registers_aia  # noqa: F401
 from .attention import full_precision_on_cpu, masked_mean
 from .configuration_base import CaptionConfig
@@ -63,13 +62,14 @@ class RegionProjection(nn.Module):
 class CaptionNodeEncoder(nn.Module):
     """The bidirectional LSTM of section 3.2. The backward LSTM reads each caption reversed, so never its padding."""
 
-    def __init__(self, embedding_size: int, width: int) -> None:
+    def __init__(self, embedding_size: int, width: int, pad: int) -> None:
         super().__init__()
+        self.pad = pad
         self.forward_lstm = nn.LSTM(embedding_size, width // 2, batch_first=True)
         self.backward_lstm = nn.LSTM(embedding_size, width - width // 2, batch_first=True)
 
     def forward(self, ids: Tensor, embed: Callable[[Tensor], Tensor]) -> Nodes:
-        mask = ids != PAD_ID
+        mask = ids != self.pad
         flat = ids.flatten(0, -2)
         positions = torch.arange(flat.shape[1], device=ids.device)
         mirrored = (mask.sum(-1).view(-1, 1) - 1 - positions) % flat.shape[1]
@@ -88,7 +88,8 @@ class ImageEncoder(nn.Module):
         self.projection = RegionProjection(config)
         self.refiner = REFINERS[config.refiner](config) if config.refiner else None
         reads_captions = config.reads_neighbours and config.captions_per_neighbour > 0
-        self.captions = CaptionNodeEncoder(config.embedding_size, config.item_size) if reads_captions else None
+        sizes = config.embedding_size, config.item_size
+        self.captions = CaptionNodeEncoder(*sizes, config.pad_token_id) if reads_captions else None
         self.norm = nn.LayerNorm(config.item_size) if config.region_norm else nn.Identity()
         self.dropout = Dropout(config.dropout)
 

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from ..errors import SettingError
 from ..text.caption_encoder import IGNORED_LABEL
-from ..text.tokenizers import BOS_ID, EOS_ID, PAD_ID
+from ..text.tokenizers import SpecialTokens
 from .configuration_base import CaptionConfig
 from .decoders.base import Context, Decoder, Rows, State
 from .decoders.loop_linear import LoopLinear, loop_linear, time_loop
@@ -32,9 +32,9 @@ class Unrolled(NamedTuple):
 
 
 class SequenceModel(nn.Module):
-    def __init__(self, config: CaptionConfig, vocab_size: int, decoder: Decoder) -> None:
+    def __init__(self, config: CaptionConfig, vocab_size: int, special: SpecialTokens, decoder: Decoder) -> None:
         super().__init__()
-        self.decoder = decoder
+        self.decoder, self.special = decoder, special
         self.embedding = nn.Embedding(vocab_size, config.embedding_size)
         nn.init.normal_(self.embedding.weight, std=config.embedding_size**-0.5)
         self.dropout = Dropout(config.dropout)
@@ -133,14 +133,14 @@ class SequenceModel(nn.Module):
         device = start[0].device
         rows = Rows(torch.arange(len(start[0]) * per_image, device=device), len(start[0]), per_image)
         state = tuple(map(rows.of_image, start))
-        ids = torch.full((len(rows.numbers), max_steps + 1), PAD_ID, device=device)
-        ids[:, 0] = BOS_ID
+        ids = torch.full((len(rows.numbers), max_steps + 1), self.special.pad, device=device)
+        ids[:, 0] = self.special.start
         with time_loop():
             for length in range(1, max_steps + 1):
                 so_far = ids[rows.numbers, :length]
                 output, state, _ = self.decoder.step(self._words(so_far[:, -1]), state, context, rows)
                 chosen = ids[rows.numbers, length] = choose(self.logits(output), so_far, rows.numbers)
-                going_on = (chosen != EOS_ID).nonzero()[:, 0]
+                going_on = (chosen != self.special.end).nonzero()[:, 0]
                 if not len(going_on):
                     break
                 if len(going_on) < len(chosen):

@@ -5,12 +5,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import regex
 import torch
 from tokenizers import Tokenizer, models
 from torch import Tensor
 
 from .normalising import tidy_caption
-from .tokenizers import BOS_ID, EOS_ID, PAD_ID
+from .tokenizers import SpecialTokens
 
 IGNORED_LABEL = -100
 # A byte-level vocabulary writes printable bytes as themselves, and the others as the characters from 256 on.
@@ -26,14 +27,34 @@ class CaptionEncoder:
         self._backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
         self._backend.no_padding()
         self._backend.no_truncation()
+        self.special = SpecialTokens.of(tokenizer)
+        self.spells_words = isinstance(self._backend.model, models.BPE)
 
     @cached_property
     def pieces(self) -> list[bytes]:
         """What each token adds to a caption, in UTF-8."""
         tokens = [self._backend.id_to_token(token) or "" for token in range(self._backend.get_vocab_size())]
-        is_open = isinstance(self._backend.model, models.BPE)
-        pieces = [bytes(map(_BYTE_OF.__getitem__, token)) if is_open else f" {token}".encode() for token in tokens]
-        return [b""] * (EOS_ID + 1) + pieces[EOS_ID + 1 :]
+        pieces = [bytes(map(_BYTE_OF.__getitem__, t)) if self.spells_words else f" {t}".encode() for t in tokens]
+        return [b"" if token in self.special else piece for token, piece in enumerate(pieces)]
+
+    def _matching(self, pattern: str) -> Tensor:
+        matches = regex.compile(pattern).fullmatch
+        return torch.tensor([bool(matches(piece.decode(errors="replace"))) for piece in self.pieces])
+
+    @cached_property
+    def is_mark(self) -> Tensor:
+        """Which tokens are punctuation alone."""
+        return self._matching(r" ?\p{P}+")
+
+    @cached_property
+    def is_stop(self) -> Tensor:
+        """Which tokens end a sentence, in any script."""
+        return self._matching(r" ?\p{P}*\p{Sentence_Terminal}\p{P}*")
+
+    @cached_property
+    def is_glued(self) -> Tensor:
+        """Which tokens add Latin letters to the word before them."""
+        return self._matching(r"\p{Latin}.*")
 
     def tokens(self, captions: Sequence[str]) -> list[list[int]]:
         self._backend.encode_special_tokens = True  # set here because a copied tokenizer forgets it
@@ -43,24 +64,23 @@ class CaptionEncoder:
     def targets(self, captions: Sequence[str], max_tokens: int | None = None) -> dict[str, Tensor]:
         """`input_ids` and `labels`. An empty caption has no labels, and one that is cut has no end token."""
         limit = None if max_tokens is None else max_tokens + 2
-        input_ids = pad_ids([[BOS_ID, *ids, EOS_ID][:limit] if ids else [] for ids in self.tokens(captions)])
-        return {"input_ids": input_ids, "labels": labels_of(input_ids)}
+        pad, start, end, _ = self.special
+        input_ids = pad_ids([[start, *ids, end][:limit] if ids else [] for ids in self.tokens(captions)], pad)
+        return {"input_ids": input_ids, "labels": input_ids.masked_fill(input_ids == pad, IGNORED_LABEL)}
 
     def prompts(self, prefixes: Sequence[str]) -> dict[str, Tensor]:
         """Beginnings of captions, padded on the left, for `generate` to continue."""
-        input_ids = pad_ids([[*ids[::-1], BOS_ID] for ids in self.tokens(prefixes)]).flip(1)
-        return {"input_ids": input_ids, "attention_mask": (input_ids != PAD_ID).long()}
+        input_ids = pad_ids([[*ids[::-1], self.special.start] for ids in self.tokens(prefixes)], self.special.pad).flip(
+            1
+        )
+        return {"input_ids": input_ids, "attention_mask": (input_ids != self.special.pad).long()}
 
     def texts(self, ids: Tensor) -> list[str]:
         return [tidy_caption(self._backend.decode(row, skip_special_tokens=True)) for row in ids.tolist()]
 
 
-def pad_ids(sequences: Sequence[Sequence[int]]) -> Tensor:
-    padded = np.full((len(sequences), max([1, *map(len, sequences)])), PAD_ID, dtype=np.int64)
+def pad_ids(sequences: Sequence[Sequence[int]], pad: int) -> Tensor:
+    padded = np.full((len(sequences), max([1, *map(len, sequences)])), pad, dtype=np.int64)
     for row, sequence in zip(padded, sequences, strict=True):
         row[: len(sequence)] = sequence
     return torch.from_numpy(padded)
-
-
-def labels_of(input_ids: Tensor) -> Tensor:
-    return input_ids.masked_fill(input_ids == PAD_ID, IGNORED_LABEL)

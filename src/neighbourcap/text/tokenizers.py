@@ -3,19 +3,41 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+from torch import Tensor
 from transformers import PreTrainedTokenizerFast
 
 from .normalising import tidy_caption
 
 TOKENIZER_TYPES = ("open", "word")
 PAD, BOS, EOS, UNK = "<pad>", "<s>", "</s>", "<unk>"
-PAD_ID, BOS_ID, EOS_ID = 0, 1, 2
 _USUAL_MIN_COUNT = 5
 _WANTED_COVERAGE = 0.95
 _LONGEST_WORD_BYTES = 32  # anything longer is a phrase in a script without spaces
+
+
+class SpecialTokens(NamedTuple):
+    """The ids of the tokens that stand for no text. The defaults are those of a new tokenizer."""
+
+    pad: int = 0
+    start: int = 1
+    end: int = 2
+    unknown: int | None = None
+
+    @classmethod
+    def of(cls, source: Any) -> Self:
+        """From a tokenizer, or from the config of a model that has none yet."""
+        return cls(source.pad_token_id, source.bos_token_id, source.eos_token_id, getattr(source, "unk_token_id", None))
+
+    @property
+    def unwritten(self) -> list[int]:
+        return [token for token in (self.pad, self.start, self.unknown) if token is not None]
+
+    def is_real(self, ids: Tensor) -> Tensor:
+        """Beam search fills a finished row with the padding or the end token."""
+        return (ids != self.pad) & ((ids == self.end).cumsum(1) - (ids == self.end).long() == 0)
 
 
 def train_tokenizer(captions: Iterable[str], tokenizer_type: str, min_count: int | None = None) -> Any:
@@ -97,7 +119,7 @@ def _with_words(backend: Tokenizer, words: Sequence[str]) -> Tokenizer:
 
 def _wrap(backend: Tokenizer) -> Any:
     backend.post_processor = processors.TemplateProcessing(
-        single=f"{BOS} $A {EOS}", special_tokens=[(BOS, BOS_ID), (EOS, EOS_ID)]
+        single=f"{BOS} $A {EOS}", special_tokens=[(token, backend.token_to_id(token)) for token in (BOS, EOS)]
     )
     unknown = {} if isinstance(backend.model, models.BPE) else {"unk_token": UNK}
     return PreTrainedTokenizerFast(

@@ -28,7 +28,7 @@ _TOKEN_LIMITS = (16, 200)
 def new_model(config: CaptionConfig, extractor: RegionExtractor, split: CachedSplit) -> CaptionModel:
     config, spec = copy.deepcopy(config), extractor.spec
     tokenizer = train_tokenizer(_all_captions(split), config.tokenizer_type, config.min_word_count)
-    config.vocab_size = len(tokenizer)
+    config.fit_tokenizer(tokenizer)
     config.max_caption_tokens = _fit_length(tokenizer, split, config.max_caption_tokens)
     config.features, config.region_size, config.pooled_region = asdict(spec), spec.width, spec.pooled
     if spec.backbone is None:

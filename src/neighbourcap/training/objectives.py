@@ -35,8 +35,7 @@ class Objective:
 
     def __init__(self, model: Any, split: CachedSplit, args: Any) -> None:
         self.model, self.args, self.images = model, args, len(split)
-        searches = model.config.reads_neighbours  # only a refiner is trained on them
-        self.collator = Collator(model, split, args.spare_neighbours, args.neighbour_dropout, searches)
+        self.collator = Collator(model, split, args.spare_neighbours, args.neighbour_dropout)
 
     def frozen_parameters(self, progress: float) -> list[nn.Parameter]:
         return []
@@ -57,7 +56,7 @@ class CrossEntropy(Objective):
             scheduled_sampling=self.args.scheduled_sampling * progress,
             output_logits=False,
         )
-        return output.loss, _side_losses(output)
+        return output.loss, output.family_losses()
 
     def frozen_parameters(self, progress: float) -> list[nn.Parameter]:
         return self.model.frozen_parameters(progress)
@@ -89,11 +88,11 @@ class SelfCritical(Objective):
         # Per token of the longest caption allowed: a constant, so that the split into batches changes nothing.
         loss = (advantage * output.token_losses.sum(1)).mean() / self.model.max_new_tokens
         logs = {"reward": rewards.mean(), "advantage": advantage.abs().mean(), "dangling_share": dangling_share(texts)}
-        return loss + sum(_side_losses(output).values()), logs | _side_losses(output)
+        return loss + sum(output.family_losses().values()), logs | output.family_losses()
 
     @torch.no_grad()
     def _greedy(self, batch: Batch) -> Tensor:
-        unwritten = torch.tensor(self.model.unwritten_ids, device=self.model.device)
+        unwritten = torch.tensor(self.model.special.unwritten, device=self.model.device)
         return self.model.language_model.continue_freely(
             self.model.encode(**batch.inputs).context,
             1,
@@ -105,17 +104,12 @@ class SelfCritical(Objective):
         """The captions, and their rewards as (images, samples)."""
         texts = self.model.caption_encoder.texts(ids)
         repeated = [captions for captions in references for _ in range(len(ids) // len(references))]
-        ended, reward = (ids == self.model.tokenizer.eos_token_id).any(1).tolist(), self._reward
+        ended, reward = (ids == self.model.special.end).any(1).tolist(), self._reward
         values = reward(texts, repeated, ended) if isinstance(reward, CiderReward) else reward(texts, repeated)
         rewards = torch.as_tensor(values, dtype=torch.float32, device="cpu")
         if rewards.shape != (len(texts),):
             raise TrainingError(f"A reward must be one number per caption: {len(texts)}, not {tuple(rewards.shape)}.")
         return texts, rewards.view(len(references), -1)
-
-
-def _side_losses(output: Any) -> dict[str, Tensor]:
-    """What a model minimises besides its captions' loss."""
-    return {name: value for name, value in output.items() if name.endswith("_loss")}
 
 
 def advantages(rewards: Tensor, baseline: str, greedy_rewards: Tensor | None = None) -> Tensor:

@@ -5,18 +5,17 @@ from collections.abc import Sequence
 from threading import Event
 from typing import Any
 
-from ..data.collator import Collator
 from ..data.extraction import CachedSplit
 from ..data.processes import Processes
+from ..decoding.search import PLAIN_SEARCH
 from ..inference.evaluation import predict, score_predictions
-from ..models.captioner import PLAIN_SEARCH
 from .checkpoints import TrainerState
 
 
 class Validation:
     def __init__(self, model: Any, split: CachedSplit, processes: Processes, args: Any) -> None:
         self._model, self._processes, self._images = model, processes, len(split)
-        self._job = (model, [Collator(model, split)], processes, args.per_device_eval_batch_size)
+        self._job = (model, [split], processes, args.per_device_eval_batch_size)
 
     def scores(self, metrics: Sequence[str], plain: bool = False, stop: Event | None = None) -> Any:
         """With the model's own decoding, or with `plain` beam search. None if `stop` was set meanwhile."""

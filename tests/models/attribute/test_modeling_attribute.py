@@ -2,11 +2,10 @@
 
 import pytest
 import torch
-from toy_world import random_inputs, random_model
+from toy_world import BOS_ID, EOS_ID, random_inputs, random_model
 
 import neighbourcap
 from neighbourcap import NeighbourcapError
-from neighbourcap.text.tokenizers import BOS_ID, EOS_ID
 
 PAPER = {"node_size": None, "pooled_region": False, "share_embeddings": False, "attention": "additive"}
 

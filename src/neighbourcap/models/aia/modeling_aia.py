@@ -1,8 +1,10 @@
 from ..decoders.base import DECODERS
+from ..families import register_family
 from ..modeling_base import CaptionModel
 from .configuration_aia import AiAConfig
 
 
+@register_family("aia")
 class AiAForImageCaptioning(CaptionModel):
     """*Neighbours Matter*: the AiA refiner before an FC, UpDown or AoA decoder."""
 

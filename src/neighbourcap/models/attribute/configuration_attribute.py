@@ -20,6 +20,9 @@ class AttributeDrivenConfig(CaptionConfig):
     attribute_words: list[str] = field(default_factory=list)
 
     derived: ClassVar[frozenset[str]] = CaptionConfig.derived | {"attribute_words"}
+    adjustable: ClassVar[frozenset[str]] = CaptionConfig.adjustable.union(
+        ("max_attributes", "true_attribute_share", "attribute_stage_share")
+    )
     choices: ClassVar[dict[str, tuple[str | None, ...]]] = CaptionConfig.choices | {
         "attribute_variant": ("full", "attributes", "regions", "a5"),
         "attribute_predictor": ("recurrent", "independent"),

@@ -1,26 +1,38 @@
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ...errors import DataError, SettingError
-from ...text.attributes import FIRST_ATTRIBUTE_ID, AttributeVocabulary, frequent_attributes
-from ...text.tokenizers import BOS_ID, PAD_ID
-from ..modeling_base import CaptionModel, Encoding
+from ..families import not_offered, register_family
+from ..modeling_base import CaptionModel
 from ..refiners import Nodes
+from ..values import CaptionOutput, Encoding
 from .configuration_attribute import AttributeDrivenConfig
 from .decoders import A5Decoder, Att2inDecoder
 from .predictors import PREDICTORS, Observation, attribute_sequences, binary_vector
+from .vocabulary import FIRST_ATTRIBUTE_ID, SPECIAL, AttributeVocabulary, attribute_scores, frequent_attributes
 
 Words = str | Sequence[str] | Sequence[Sequence[str]]
 
 
+@dataclass
+class AttributeOutput(CaptionOutput):
+    attribute_loss: Tensor | None = None
+
+
+@register_family("attribute")
 class AttributeDrivenForImageCaptioning(CaptionModel):
     """*Show, Observe and Tell*: one LSTM names attributes, and a second attends to where the first looked."""
 
     config: AttributeDrivenConfig
     config_class = AttributeDrivenConfig
+    output_class = AttributeOutput
+    described_as = "an attribute-driven model that predicts attributes"
+    steered_by = ("attributes", "banned_attributes")
+    known_reports = ("attributes",)
 
     def __init__(self, config: AttributeDrivenConfig) -> None:
         variant = config.attribute_variant
@@ -37,8 +49,8 @@ class AttributeDrivenForImageCaptioning(CaptionModel):
         self.post_init()
 
     @property
-    def has_attributes(self) -> bool:
-        return self.predictor is not None
+    def reports(self) -> tuple[str, ...]:
+        return () if self.predictor is None else self.known_reports
 
     @classmethod
     def fit_config(cls, config: AttributeDrivenConfig, captions: Iterable[str]) -> None:
@@ -46,7 +58,7 @@ class AttributeDrivenForImageCaptioning(CaptionModel):
         if not config.attribute_words:
             raise DataError("The training captions hold no word that could be an attribute.")
 
-    def training_inputs(self, references: Sequence[Sequence[str]]) -> dict[str, Tensor]:
+    def training_inputs(self, references: Iterable[Sequence[str]]) -> dict[str, Tensor]:
         if self.predictor is None:
             return {}
         true = [self.attribute_vocabulary.ids_in(captions)[: self.config.max_attributes] for captions in references]
@@ -71,7 +83,7 @@ class AttributeDrivenForImageCaptioning(CaptionModel):
         decoder, variant = self.language_model.decoder, self.config.attribute_variant
         if self.predictor is None:
             if attributes or banned_attributes:
-                self._require_predictor()
+                raise not_offered("attributes" if attributes else "banned_attributes")
             return Encoding(decoder.prepare(image, summary))
         context = self.predictor.prepare(image, summary)
         labels = None if attribute_labels is None else attribute_labels.to(self.device)
@@ -83,25 +95,26 @@ class AttributeDrivenForImageCaptioning(CaptionModel):
             sequences = attribute_sequences([true if flag else own for flag, true, own in mixed]).to(self.device)
         observation, loss = self.predictor.observe(context, sequences, labels)
 
-        context_features = Nodes(observation.attention @ image.items, observation.ids != PAD_ID)  # C of eq. 3
+        context_features = Nodes(observation.attention @ image.items, observation.ids != SPECIAL.pad)  # C of eq. 3
         caption_context = decoder.prepare(context_features, summary)
         if variant != "attributes":
             vector = binary_vector(observation.ids, self.attribute_vocabulary.size).to(self.dtype)
-            caption_context["attribute_gates" if variant == "a5" else "hidden"] = self.vector_projection(
-                vector
-            )  # eq. 7
+            place = "attribute_gates" if variant == "a5" else "hidden"
+            caption_context[place] = self.vector_projection(vector)  # eq. 7
         word = self.attribute_vocabulary.word
         steering = [
             dict.fromkeys(map(word, wanted), 1) | dict.fromkeys(map(word, unwanted), -1)
             for wanted, unwanted in zip(given, banned, strict=True)
         ]
-        return Encoding(caption_context, attributes=observation, attribute_loss=loss, steering=steering)
+        losses = {} if loss is None else {"attribute_loss": loss}
+        return Encoding(caption_context, steering=steering, losses=losses, details=observation)
 
-    def region_attention(self, encoding: Encoding, weights: Tensor) -> Tensor:
-        if encoding.attributes is None:
+    def region_attention(self, encoding: Encoding, ids: Tensor) -> Tensor | None:
+        weights = super().region_attention(encoding, ids)
+        if weights is None or encoding.details is None:
             return weights
         # A word looks at attributes, and each of those looked at regions.
-        return (weights.unflatten(0, (len(encoding), -1)) @ encoding.attributes.attention[:, None]).flatten(0, 1)
+        return (weights.unflatten(0, (len(encoding), -1)) @ encoding.details.attention[:, None]).flatten(0, 1)
 
     def _ids(self, words: Words, batch_size: int) -> list[list[int]]:
         """From one list of words for all images, or one list per image."""
@@ -116,7 +129,7 @@ class AttributeDrivenForImageCaptioning(CaptionModel):
         for row, (given_ids, banned_ids) in enumerate(zip(given, banned, strict=True)):
             if both := set(given_ids) & set(banned_ids):
                 raise SettingError(f"The attribute {self.attribute_vocabulary.word(min(both))!r} is given and banned.")
-            is_banned[row, [PAD_ID, BOS_ID, *banned_ids]] = True
+            is_banned[row, [*SPECIAL.unwritten, *banned_ids]] = True
         sequences = self.predictor.choose(context, is_banned.to(self.device))
         if not any(given):
             return sequences
@@ -124,21 +137,19 @@ class AttributeDrivenForImageCaptioning(CaptionModel):
         pairs = zip(_attribute_lists(sequences), given, strict=True)
         return attribute_sequences([sorted({*own, *added}) if added else own for own, added in pairs]).to(self.device)
 
-    def _require_predictor(self) -> None:
-        if self.predictor is None:
-            raise SettingError(
-                "This model only attends to regions (attribute_variant='regions'): it has no attributes."
-            )
-
     @torch.no_grad()
     def predict_attributes(self, pixel_values: Tensor | None = None, **inputs: Any) -> list[list[dict[str, Any]]]:
         """Per image, its attributes in the order of prediction: `word`, `score`, and `attention` over the regions."""
-        (encoding,) = self.encode_members(pixel_values=pixel_values, **inputs)
-        return self.describe_attributes(encoding)
+        return self.report("attributes", self.encode(pixel_values=pixel_values, **inputs))
 
-    def describe_attributes(self, encoding: Encoding) -> list[list[dict[str, Any]]]:
-        self._require_predictor()
-        observation: Observation = encoding.attributes
+    def score_report(self, name: str, values: Mapping[str, Any], references: Mapping[str, list[str]]) -> dict[str, Any]:
+        words = {image_id: [tag["word"] for tag in tags] for image_id, tags in values.items()}
+        return attribute_scores(self.attribute_vocabulary, words, references)
+
+    def report(self, name: str, encoding: Encoding) -> list[list[dict[str, Any]]]:
+        if self.predictor is None:
+            raise not_offered("return_attributes")
+        observation: Observation = encoding.details
         return [
             [
                 {"word": self.attribute_vocabulary.word(attribute), "score": score, "attention": weights}

@@ -9,9 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ...text.attributes import FIRST_ATTRIBUTE_ID
 from ...text.caption_encoder import pad_ids
-from ...text.tokenizers import BOS_ID, EOS_ID, PAD_ID
 from ..decoders.base import Context, Rows
 from ..decoders.item_attention import ItemAttention
 from ..dropout import Dropout
@@ -19,6 +17,7 @@ from ..refiners import Nodes
 from ..sequence_model import SequenceModel
 from .configuration_attribute import AttributeDrivenConfig
 from .decoders import Att2inDecoder
+from .vocabulary import FIRST_ATTRIBUTE_ID, SPECIAL
 
 
 class Observation(NamedTuple):
@@ -30,7 +29,7 @@ class Observation(NamedTuple):
 
 
 def attribute_sequences(attributes: list[list[int]]) -> Tensor:
-    return pad_ids([[BOS_ID, *ids, EOS_ID] for ids in attributes])
+    return pad_ids([[SPECIAL.start, *ids, SPECIAL.end] for ids in attributes], SPECIAL.pad)
 
 
 def binary_vector(ids: Tensor, size: int) -> Tensor:
@@ -42,7 +41,7 @@ class RecurrentPredictor(nn.Module):
     def __init__(self, config: AttributeDrivenConfig, size: int) -> None:
         super().__init__()
         self.max_attributes = config.max_attributes
-        self.sequence_model = SequenceModel(config, size, Att2inDecoder(config))
+        self.sequence_model = SequenceModel(config, size, SPECIAL, Att2inDecoder(config))
 
     def prepare(self, image: Nodes, summary: Tensor) -> Context:
         return self.sequence_model.decoder.prepare(image, summary)
@@ -53,7 +52,7 @@ class RecurrentPredictor(nn.Module):
 
         def greedy(logits: Tensor, so_far: Tensor, rows: Tensor) -> Tensor:
             if so_far.shape[1] > self.max_attributes:
-                return torch.full_like(rows, EOS_ID)
+                return torch.full_like(rows, SPECIAL.end)
             return logits.masked_fill(banned[rows].scatter(1, so_far, True), -torch.inf).argmax(1)
 
         return self.sequence_model.continue_freely(context, 1, self.max_attributes + 1, greedy)
@@ -62,15 +61,17 @@ class RecurrentPredictor(nn.Module):
         """Where the module looks for each of `sequences`, and its cross-entropy on `labels`, in one pass."""
         both = [sequences] if labels is None else [sequences, labels]
         length = max(ids.shape[1] for ids in both)
-        ids = torch.stack([F.pad(ids, (0, length - ids.shape[1]), value=PAD_ID) for ids in both], dim=1).flatten(0, 1)
+        ids = torch.stack([F.pad(ids, (0, length - ids.shape[1]), value=SPECIAL.pad) for ids in both], dim=1).flatten(
+            0, 1
+        )
         targets = ids[:, 1:]
-        unrolled = self.sequence_model.unroll(ids[:, :-1], targets != PAD_ID, context)
+        unrolled = self.sequence_model.unroll(ids[:, :-1], targets != SPECIAL.pad, context)
         logits = self.sequence_model.logits(unrolled.outputs).float()  # eq. 6
         losses = unrolled.padded(F.cross_entropy(logits, targets.flatten()[unrolled.positions], reduction="none"))
         assert unrolled.attention is not None
         own = (slice(None, None, len(both)), slice(sequences.shape[1] - 1))
         observation = Observation(targets[own], (-losses[own]).exp(), unrolled.padded(unrolled.attention)[own])
-        return observation, None if labels is None else losses[1::2].sum() / (targets[1::2] != PAD_ID).sum()
+        return observation, None if labels is None else losses[1::2].sum() / (targets[1::2] != SPECIAL.pad).sum()
 
 
 class IndependentPredictor(nn.Module):
@@ -108,7 +109,7 @@ class IndependentPredictor(nn.Module):
             return observation, None
         present = binary_vector(labels, logits.shape[1])
         loss = F.binary_cross_entropy_with_logits(logits[:, FIRST_ATTRIBUTE_ID:], present, reduction="sum")
-        return observation, loss / (labels[:, 1:] != PAD_ID).sum()  # per true attribute, like the recurrent loss
+        return observation, loss / (labels[:, 1:] != SPECIAL.pad).sum()  # per true attribute, like the recurrent loss
 
 
 PREDICTORS = {"recurrent": RecurrentPredictor, "independent": IndependentPredictor}

@@ -13,6 +13,7 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 from accelerate.state import AcceleratorState
 from torch import Tensor
 
+from ...acceleration.switch import gains_from_bf16
 from ...data.processes import Processes
 from ...errors import SettingError
 from ..objectives import Objective
@@ -83,10 +84,8 @@ class Stepper:
 
 def _accelerator(args: Any, processes: Processes) -> Accelerator:
     precision, device = args.mixed_precision, processes.device.type
-    if precision == "auto":  # bf16 only with instructions for it: emulated, it is up to a hundred times slower
-        on_cpu = device == "cpu" and any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
-        on_gpu = device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        precision = "bf16" if on_cpu or on_gpu else "no"
+    if precision == "auto":
+        precision = "bf16" if gains_from_bf16(device) else "no"
     if precision == "fp16" and device == "cpu":
         raise SettingError("mixed_precision fp16 needs a GPU.")
     # Accelerate keeps one device and precision per process; an earlier run here may have had others.

@@ -11,8 +11,8 @@ from typing import Any, get_args, get_origin
 import yaml
 
 from ...errors import SettingError, unknown_choice
-from ...models.auto import FAMILIES
 from ...models.configuration_base import CaptionConfig
+from ...models.families import FAMILIES
 from .arguments import CaptionTrainingArguments
 
 logger = logging.getLogger(__name__)

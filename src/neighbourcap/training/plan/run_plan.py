@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import SettingError
-from ...models.adjusting import ADJUSTABLE, check_buildable, load_single_model
+from ...models.adjusting import check_buildable, load_single_model
 from ...models.configuration_base import CaptionConfig
+from ...models.families import FAMILIES
 from ...models.modeling_base import CaptionModel
 from ..run_folder import EarlierRun, check_output_dir, find_earlier_run
 from .arguments import OPERATIONAL, CaptionTrainingArguments
@@ -58,7 +59,8 @@ def plan_command(recipe: str, flags: Mapping[str, Any]) -> Plan:
     if earlier.checkpoint is not None:
         return make_plan(None, args, earlier, model_flags)
     if args.model_name_or_path:  # a built-in recipe describes a new model, and a saved one keeps its own settings
-        own = {name: value for name, value in read_recipe(recipe, built_in=False).items() if name in ADJUSTABLE}
+        adjustable = {name for family in FAMILIES.values() for name in family.config_class.adjustable}
+        own = {name: value for name, value in read_recipe(recipe, built_in=False).items() if name in adjustable}
         return make_plan(None, args, earlier, own | model_flags)
     return make_plan(build_config(overridden(model_settings, model_flags)), args, earlier)
 

@@ -45,7 +45,7 @@ class Card:
                 "metrics": [{"type": key, "value": value} for key, value in measured.items()],
             }
             metadata["model-index"] = [{"name": self.name, "results": [result]}]
-        spec = model.members[0].extractor.spec
+        spec = model.extractors[0].spec
         return _TEMPLATE.read_text(encoding="utf-8").format(
             card=self,
             metadata=_yaml(metadata),

@@ -50,7 +50,9 @@ class HubPublisher(TrainerCallback):
         try:  # links of its own, since the checkpoint may be rotated away during the upload
             shutil.copytree(self._folder / name, staging / HUB_CHECKPOINT, copy_function=link_or_copy)
             for shared in filter(Path.is_dir, (self._folder / MEMORY_FOLDER, self._folder / BACKBONE_FOLDER)):
-                shutil.copytree(shared, staging / _RUN / shared.name, copy_function=link_or_copy)
+                # The memory is mapped, and Windows can't delete a link to a mapped file.
+                copy: Any = shutil.copyfile if shared.name == MEMORY_FOLDER else link_or_copy
+                shutil.copytree(shared, staging / _RUN / shared.name, copy_function=copy)
         except OSError as error:
             logger.warning("%s isn't pushed: %s", name, error)
             shutil.rmtree(staging, ignore_errors=True)

@@ -1,21 +1,22 @@
-"""A nudge towards given attributes and away from banned ones."""
+"""A nudge towards wanted words and away from unwanted ones."""
 
 from collections.abc import Sequence
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
-from transformers import LogitsProcessor
 
-from ...text.caption_encoder import CaptionEncoder
-
-STEERING_STRENGTH = 5.0
+from ..text.caption_encoder import CaptionEncoder
+from .guide import Guide, Request
 
 
-class AttributeNudge(LogitsProcessor):
-    """A caption LSTM that sees the image learns to ignore an attribute that the image doesn't bear out.
+class Steering(Guide):
+    """A decoder that sees the image learns to ignore a hint that the image doesn't bear out.
 
-    So a given word gains `strength` in log-odds until it has been written, and a banned one loses as much.
+    So a wanted word gains `strength` in log-odds until it has been written, and an unwanted one loses as much.
     """
+
+    options: ClassVar[dict[str, Any]] = {"steering_strength": 5.0}
 
     def __init__(self, steering: Sequence[dict[str, int]], strength: float, encoder: CaptionEncoder) -> None:
         self.nudges = torch.zeros(len(steering), len(encoder.pieces))
@@ -23,6 +24,11 @@ class AttributeNudge(LogitsProcessor):
             for ids, sign in zip(encoder.tokens(list(signs)), signs.values(), strict=True):
                 if len(ids) == 1:  # nudging a word's first piece would bring out other words
                     self.nudges[image, ids[0]] = sign * strength
+
+    @classmethod
+    def for_request(cls, request: Request) -> Self | None:
+        steering, strength = request.steering or (), request.options["steering_strength"]
+        return cls(steering, strength, request.encoder) if any(steering) and strength and request.encoder else None
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         nudges = self.nudges.to(scores.device).repeat_interleave(len(scores) // len(self.nudges), dim=0)

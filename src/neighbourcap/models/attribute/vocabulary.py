@@ -1,23 +1,14 @@
 """The attribute vocabulary: the frequent words of the training captions that say something about an image."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from ..errors import unknown_choice
-from .tokenizers import EOS_ID
-from .words import caption_words
+from ...errors import unknown_choice
+from ...text.tokenizers import SpecialTokens
+from ...text.words import FUNCTION_WORDS, caption_words
 
-FIRST_ATTRIBUTE_ID = EOS_ID + 1
-# Spatial prepositions ("under", "front", "near") aren't listed: they describe the scene.
-_FUNCTION_WORDS = """
-    a an the this that these those some any each every another other such
-    and or but nor so as if than then while when where who whom whose which what
-    of to with for from by at in on about
-    i you he she it we they me him her us them his hers its our their my your himself herself itself themselves
-    is are was were be been being am has have had having do does did can could will would may might
-    there here not no very also just 's n't 're
-"""
-FUNCTION_WORDS = frozenset(_FUNCTION_WORDS.split())
+SPECIAL = SpecialTokens()  # a sequence of attributes has ids of its own, whatever the tokenizer
+FIRST_ATTRIBUTE_ID = SPECIAL.end + 1
 
 
 def frequent_attributes(captions: Iterable[str], limit: int) -> list[str]:
@@ -50,3 +41,24 @@ class AttributeVocabulary:
 
     def ids_in(self, captions: Iterable[str]) -> list[int]:
         return sorted({self._ids[word] for text in captions for word in caption_words(text) if word in self._ids})
+
+
+def attribute_scores(
+    vocabulary: AttributeVocabulary, predicted: Mapping[str, Sequence[str]], references: Mapping[str, Sequence[str]]
+) -> dict[str, float]:
+    """In percent, over all (image, attribute) pairs. An attribute is true if any reference has the word."""
+    true = {image: set(map(vocabulary.word, vocabulary.ids_in(references[image]))) for image in predicted}
+    true_count = sum(map(len, true.values()))
+    hits = sum(len(true[image].intersection(words)) for image, words in predicted.items())
+    guesses = sum(map(len, predicted.values()))
+    # The baseline gives every image the most frequent attributes, as many as serves it best.
+    baseline, baseline_hits = 0.0, 0
+    for count, word in enumerate(vocabulary.words[:100], start=1):
+        baseline_hits += sum(word in words for words in true.values())
+        baseline = max(baseline, 200 * baseline_hits / (count * len(true) + true_count))
+    return {
+        "attribute_precision": 100 * hits / max(guesses, 1),
+        "attribute_recall": 100 * hits / max(true_count, 1),
+        "attribute_f1": 200 * hits / max(guesses + true_count, 1),
+        "attribute_f1_of_most_frequent": baseline,
+    }

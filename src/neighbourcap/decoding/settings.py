@@ -7,6 +7,8 @@ from typing import Any
 
 from transformers import GenerationConfig
 
+_LIBRARY_MAX_LENGTH = 20
+
 
 @dataclass
 class SearchSettings:
@@ -22,7 +24,11 @@ class SearchSettings:
         if self.given is not None:
             return
         stored, keywords = self.stored, self.keywords
-        if not any(keywords.get(key) or getattr(stored, key) for key in ("max_length", "max_new_tokens")):
+        # Seq2SeqTrainer writes all of transformers' defaults into the model's config, and 20 tokens are too few.
+        is_filled_in = stored.max_length == _LIBRARY_MAX_LENGTH and stored.num_assistant_tokens is not None
+        limits = (keywords.get("max_length"), keywords.get("max_new_tokens"), stored.max_new_tokens)
+        if not any(limits) and (is_filled_in or not stored.max_length):
+            keywords["max_length"] = None
             keywords["max_new_tokens"] = max_new_tokens
         if keywords.get("num_beams") is None:  # the stored beam size mustn't get in the way of what was asked for
             wanted = max(stored.num_beams or 1, keywords.get("num_return_sequences") or 1, least_beams)

@@ -2,11 +2,14 @@ import re
 
 import pytest
 import torch
+from toy_world import BOS_ID
 
 import neighbourcap
-from neighbourcap.models.decoding.limits import BannedWords, MaxCharacters
+from neighbourcap.decoding.banned_words import BannedWords
+from neighbourcap.decoding.guide import Request
+from neighbourcap.decoding.max_characters import MaxCharacters
 from neighbourcap.text.caption_encoder import CaptionEncoder
-from neighbourcap.text.tokenizers import BOS_ID, train_tokenizer
+from neighbourcap.text.tokenizers import train_tokenizer
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +54,7 @@ def test_a_full_stop_is_favoured_only_near_the_limit():
     encoder = CaptionEncoder(train_tokenizer(["A dog runs."] * 5, "open"))
     *words, stop = encoder.tokens(["A dog runs."])[0]
     ids, scores = torch.tensor([[BOS_ID, *words]]), torch.zeros(1, len(encoder.pieces))
-    near, far = (MaxCharacters(limit, encoder.pieces, ids.device)(ids, scores)[0] for limit in (20, 80))
+    request = Request({}, ids, encoder.special, encoder, lambda: None, None)
+    near, far = (MaxCharacters(request, limit)(ids, scores)[0] for limit in (20, 80))
     assert near[stop] > near[words[1]]
     assert far[stop] == far[words[1]]

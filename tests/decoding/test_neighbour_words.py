@@ -1,14 +1,15 @@
 import numpy as np
 import pytest
 import torch
+from toy_world import BOS_ID, EOS_ID, PAD_ID
 
+from neighbourcap.decoding import neighbour_words
+from neighbourcap.decoding.consensus import Consensus
 from neighbourcap.memory.segment import MemoryEntry
 from neighbourcap.metrics.reward import CiderReward
-from neighbourcap.models.decoding import neighbour_words
-from neighbourcap.models.decoding.consensus import consensus_order
-from neighbourcap.models.neighbours import Recalled
+from neighbourcap.retrieval.retriever import Retrieved
 from neighbourcap.text.caption_encoder import CaptionEncoder
-from neighbourcap.text.tokenizers import BOS_ID, EOS_ID, PAD_ID, train_tokenizer
+from neighbourcap.text.tokenizers import train_tokenizer
 
 CAPTIONS = ["A dog runs on the grass.", "A dog jumps over a log.", "Two girls sit on the grass.", "A boat sails."]
 
@@ -24,7 +25,11 @@ def entry(captions):
 
 def recalled(*neighbours):
     entries, closeness = [entry(captions) for captions, _ in neighbours], np.array([near for _, near in neighbours])
-    return Recalled(Memory(), entries, np.zeros(len(entries)), closeness)
+    return Retrieved(Memory(), entries, np.zeros(len(entries)), closeness)
+
+
+def consensus_order(beams, scores, image):
+    return Consensus([image]).choose(0, beams, scores, list(range(len(beams))))
 
 
 def plain_mixture(image, encoder, so_far, probabilities):

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...memory.memory import NO_NEIGHBOUR, Identity, NeighbourMemory
-from ...memory.search import to_vectors
-from ...memory.segment import MemoryEntry
+from ..memory.memory import NO_NEIGHBOUR, Identity, NeighbourMemory
+from ..memory.search import to_vectors
+from ..memory.segment import MemoryEntry
 
 _SAMPLE = 10_000
 _TOPICS, _ENTRIES_PER_TOPIC, _ROUNDS = 256, 10, 10
@@ -14,6 +14,9 @@ _HELD_OUT_EVERY = 6
 # Beyond this closeness all neighbours are believed, and small differences among them shouldn't silence the others.
 _KNEE, _SLOPE = 4.0, 0.25
 _CLOSEST = 200.0
+# Another precision of the backbone leaves a photo at 50 or more, and another shot of the same scene is below 10.
+SAME_PHOTO = 25.0
+_ROUNDING = 1e-6
 
 
 class NeighbourScale(nn.Module):
@@ -50,14 +53,18 @@ class NeighbourScale(nn.Module):
             to_photo = 1 - (vectors[found] * nearest).sum(1)
             self.ratio.fill_(float(np.median(to_photo / np.maximum(to_topic, 1e-6))))
 
-    def closeness(self, summary: np.ndarray, memory: NeighbourMemory, entries: list[MemoryEntry]) -> np.ndarray:
+    def ratios(self, summary: np.ndarray, memory: NeighbourMemory, entries: list[MemoryEntry]) -> np.ndarray:
         """1 for an entry that is as far as the nearest training photo, 2 for one half as far."""
         (query,) = self._vectors(summary[None])
         to_topic = 1 - (self.topics @ torch.from_numpy(query).to(self.topics)).max()
-        to_training = max(float(self.ratio * to_topic), 1e-6)
+        to_training = max(float(self.ratio * to_topic), _CLOSEST * _ROUNDING)
         distances = 1 - (self._vectors(_summaries(memory, entries)) * query).sum(1)
-        closeness = to_training / np.maximum(distances, to_training / _CLOSEST)
-        return np.minimum(closeness, _KNEE * (closeness / _KNEE) ** _SLOPE)
+        return to_training / np.maximum(distances, _ROUNDING)
+
+    @staticmethod
+    def closeness(ratios: np.ndarray) -> np.ndarray:
+        """How far an entry is believed. It follows the ratio at first, and then levels off."""
+        return np.minimum(ratios, _KNEE * (np.minimum(ratios, _CLOSEST) / _KNEE) ** _SLOPE)
 
     def _vectors(self, summaries: np.ndarray) -> np.ndarray:
         return to_vectors(summaries, self.centre.float().cpu().numpy(), "cosine")

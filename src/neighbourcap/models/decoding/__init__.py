@@ -1,1 +1,0 @@
-"""What `generate` adds to transformers: words and votes from the memory, and limits on the text."""

@@ -1,0 +1,1 @@
+"""A photo's regions in, what the memory knows about it out."""

@@ -1,0 +1,49 @@
+"""The one search per photo, and the value that the refiner, the guides and the evidence all read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..memory.memory import NO_NEIGHBOUR, Identity, NeighbourMemory
+from ..memory.search import retrieval_key
+from ..memory.segment import MemoryEntry
+from .closeness import SAME_PHOTO, NeighbourScale
+
+RETRIEVED_ENTRIES = 9
+_COPIES_DIFFER = 1.01  # the closeness of two copies of a photo differs only by rounding
+
+
+@dataclass(frozen=True)
+class Retrieved:
+    """One photo's nearest entries, the nearest first."""
+
+    memory: NeighbourMemory
+    entries: list[MemoryEntry]
+    distances: np.ndarray  # in the memory's metric
+    closeness: np.ndarray  # see `NeighbourScale`
+    same_photo: MemoryEntry | None = None  # the entry of this very photo; of several copies, the one taught last
+
+    @property
+    def familiarity(self) -> float:
+        return float(self.memory.familiarity(self.distances.min())) if self.entries else 0.0
+
+
+def retrieve(
+    memory: NeighbourMemory,
+    scale: NeighbourScale,
+    images: Sequence[np.ndarray],
+    count: int,
+    exclude: Sequence[Identity] | None = None,
+) -> list[Retrieved]:
+    """`images` are each (regions, width). With `exclude`, no photo finds itself."""
+    found = memory.search(np.stack([memory.key_of(image) for image in images]), max(count, RETRIEVED_ENTRIES), exclude)
+    results = []
+    for image, all_rows, distances in zip(images, *found, strict=True):
+        rows = all_rows[all_rows != NO_NEIGHBOUR]
+        entries = [memory[row] for row in rows.tolist()]
+        ratios = scale.ratios(retrieval_key(image, "cosine", memory.extractor.spec.pooled), memory, entries)
+        copies = rows[ratios >= max(SAME_PHOTO, ratios.max(initial=0) / _COPIES_DIFFER)]
+        same_photo = memory[int(copies.max())] if len(copies) and exclude is None else None
+        results.append(Retrieved(memory, entries, distances[: len(rows)], scale.closeness(ratios), same_photo))
+    return results
