@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .files import AnnotationFile
-from .guessing import are_captions, could_be_captions, has_words, mostly
+from .guessing import are_captions, are_phrases, could_be_captions, has_words, mostly
 from .records import PassedOverError
 from .values import SPLIT_WORDS, as_text, caption_values, is_image_name, is_url, pick, plain_name
 
@@ -19,7 +19,7 @@ CAPTION_NAME = re.compile(r"(image)?(caption|text|description|sentence|comment|a
 _TRANSLATED_NAME = re.compile("beschreibung|bildunterschrift|légende|legenda|descri[pcçz].*|описание|подпись|描述|説明")
 _OTHER_NAME = re.compile(
     r".*(label|class|category|tag|keyword|token|author|photographer|licen[cs]e|copyright|credit|source|language"
-    r"|location|address|question|instruction)(e?s|names?)?"
+    r"|location|address|question|instruction|(?<!candi)date|time(stamp)?|caption(id|type))(e?s|names?)?"
 )
 
 
@@ -110,13 +110,14 @@ class Columns:
         if guess and not named:
             named = [column for column in worded if _TRANSLATED_NAME.fullmatch(free[column])]
         guessed = [key for key in worded if not IMAGE_NAME.fullmatch(free[key]) and could_be_captions(texts[key])]
-        candidates = named or (guessed if guess else [])
+        labels = [key for key in free if free[key] in ("label", "labels") and are_captions(self._texts(key))]
+        candidates = named or ((guessed or labels) if guess else [])
         kinds = {known.get(column) or free[column].rstrip("0123456789") or column for column in candidates}
         if len(kinds) != 1:
             cause = "several columns could be the captions" if candidates else "no column looks like the captions"
             raise self._unclear(cause, "--caption_column", candidates)
-        listed = ", ".join(map(repr, candidates))
-        if not named and not are_captions(self._texts(*candidates)):
+        listed, values = ", ".join(map(repr, candidates)), self._texts(*candidates)
+        if values and not (are_phrases(values) if named else guessed and are_captions(values)):
             detail = f"the captions are read from {listed}, which may hold labels. --caption_column confirms it"
             self._file.problems.add(self._file.name, "guessed column", detail)
         elif candidates[0] not in known:

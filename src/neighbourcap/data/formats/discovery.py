@@ -66,13 +66,14 @@ class Folder:
         if len(unread) == len(tables) and not has_texts:
             yield from self._read_tables(unread, guess=True)
         found = len(unread) < len(tables)
-        sidecars = choose_sidecars(kinds) if has_texts or not found else {}
+        is_merged = any(Path(path).match("meta*.json") for path in tables if path not in unread)  # from them, by kohya
+        sidecars = choose_sidecars(kinds) if (has_texts and not is_merged) or not found else {}
         if not found and not sidecars:
             errors = [error for error in unread.values() if error]
             causes = " ".join(map(str, errors[:5])) or self._advice()
             raise errors[0] if len(errors) == 1 else DataError(f"Found no captions in {self.root}. {causes}")
-        if not sidecars and kinds[".caption"]:
-            logger.warning("Passed over %d .caption files for the annotation file.", len(kinds[".caption"]))
+        for suffix in (suffix for suffix in (".caption", ".txt") if kinds[suffix] and not sidecars):
+            logger.warning("Passed over %d %s files for the annotation file.", len(kinds[suffix]), suffix)
         for path, reason in unread.items():
             self._report_unread(self.open(path), reason, has_texts)
         if sidecars:

@@ -8,7 +8,7 @@ from typing import Any
 from ...vision.images import IMAGE_SUFFIXES
 from .files import AnnotationFile, parse_json, register_format
 from .guessing import has_words
-from .nested import objects_in
+from .nested import is_conversation, objects_in
 from .records import PassedOverError, Record
 from .tables import Row, read_rows
 from .values import caption_values, is_image_name, is_url, split_in_name
@@ -25,7 +25,8 @@ def read_json(file: AnnotationFile) -> Iterable[Record] | None:
     if isinstance(document, dict) and not any(map(is_image_name, document)):
         place, names = f"{file.name}, line 1", [value for value in document.values() if is_image_name(value)]
         if "caption" in document and all(map(is_url, names)):  # the metadata of the image beside it
-            for image in (path for path in map(file.path.with_suffix, IMAGE_SUFFIXES) if path.is_file()):
+            suffixes = [""] if is_image_name(file.path.stem) else IMAGE_SUFFIXES
+            for image in (path for path in map(file.path.with_suffix, suffixes) if path.is_file()):
                 return read_rows(file, [(place, document | {"image": image.name})], document, image="image")
         if names or is_lines:
             return _read_objects(file, [(place, document)])
@@ -36,7 +37,8 @@ def _read_value(file: AnnotationFile, value: Any, key: str) -> Iterable[Record] 
     if isinstance(value, list):
         if not file.guess_columns and value and all(type(v) is dict and {*v} == {"image_id", "caption"} for v in value):
             raise PassedOverError(f"{file.name} looks like a model's predictions, and other captions lie beside it.")
-        return _read_objects(file, ((f"{file.name}, {key}[{position}]", item) for position, item in enumerate(value)))
+        items = ({"messages": item} if is_conversation(item) else item for item in value)
+        return _read_objects(file, ((f"{file.name}, {key}[{position}]", item) for position, item in enumerate(items)))
     if not isinstance(value, dict):
         return None
     parts: dict[str, Any] = {name: part for name, part in value.items() if objects_in(part)}

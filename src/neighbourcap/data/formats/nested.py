@@ -8,7 +8,7 @@ from .values import as_text, pick, plain_name
 
 _ANSWERING_ROLES = {"assistant", "gpt", "chatgpt", "model", "bot"}
 _IMAGE_IN_PROMPT = re.compile(r"(?:<img>|<\|vision_start\|>)([^<]+)<")  # Qwen-VL
-_IMAGE_IN_PART = ("image_url.url", "image_url", "image", "url", "path")
+_IMAGE_IN_PART = ("image_url.url", "image_url", "image", "url", "path", "fileData.fileUri", "file_data.file_uri")
 
 
 def objects_in(value: object) -> list[dict[str, Any]]:
@@ -27,7 +27,7 @@ def flat_conversation(row: dict[str, Any], column: str, place: str, problems: Pr
     """The first answer takes the conversation's place, and an image that its turns name goes under `image`."""
     answers, images = [], []
     for turn in objects_in(row.get(column)):
-        content = turn.get("content") or turn.get("value") or turn.get("text")
+        content = turn.get("content") or turn.get("value") or turn.get("text") or turn.get("parts")
         parts = objects_in(content)
         text = " ".join(as_text(part.get("text")) for part in parts) if parts else as_text(content)
         if _is_answer(turn):
@@ -39,10 +39,6 @@ def flat_conversation(row: dict[str, Any], column: str, place: str, problems: Pr
         problems.add(place, "longer conversation", f"of its {len(answers)} answers, the first is taken as the caption")
     images = list(filter(None, images))
     return row | {column: answers[:1]} | ({"image": images} if images and not row.get("image") else {})
-
-
-def is_task(row: dict[str, Any]) -> bool:
-    return isinstance(row.get("data"), dict) and bool(pick(row, "annotations.result"))
 
 
 def flat_task(row: dict[str, Any]) -> dict[str, Any]:

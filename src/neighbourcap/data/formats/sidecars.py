@@ -7,14 +7,14 @@ from xml.etree import ElementTree
 
 from .files import AnnotationFile
 from .records import Record
-from .values import fold
+from .values import as_text, fold
 
 logger = logging.getLogger(__name__)
 
 # Best first: kohya keeps tags in the .txt beside a .caption, and photo tools leave an .xmp beside anything.
 SIDECAR_SUFFIXES = (".caption", ".txt", ".xmp")
 _RDF = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}"
-_DESCRIPTION = "{http://purl.org/dc/elements/1.1/}description"
+_FIELDS = ("{http://purl.org/dc/elements/1.1/}description", "{http://ns.adobe.com/tiff/1.0/}ImageDescription")
 _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 
 
@@ -47,7 +47,7 @@ def read_sidecar(image: str, file: AnnotationFile) -> Iterator[Record]:
         file.problems.add(file.name, "unread file", f"it isn't valid XMP ({error})")
         return
     texts = []
-    for subject in (node for rdf in root.iter(f"{_RDF}RDF") for node in rdf.findall(f"{_RDF}Description")):
-        languages = sorted(subject.findall(f"{_DESCRIPTION}/*/*"), key=lambda item: item.get(_LANGUAGE) != "x-default")
-        texts += [*(item.text for item in languages), subject.get(_DESCRIPTION), subject.findtext(_DESCRIPTION)]
-    yield Record(image, [next(filter(None, texts), "")], file.name)
+    for field, subject in ((field, node) for field in _FIELDS for rdf in root.iter(f"{_RDF}RDF") for node in rdf):
+        languages = sorted(subject.findall(f"{field}/*/*"), key=lambda item: item.get(_LANGUAGE) != "x-default")
+        texts += [*(item.text for item in languages), subject.get(field), subject.findtext(field)]
+    yield Record(image, [next(filter(as_text, texts), "")], file.name)

@@ -9,7 +9,7 @@ from typing import Any
 from .columns import CAPTION_NAME, IMAGE_NAME, Columns, holds_image
 from .files import AnnotationFile
 from .guessing import has_words, mostly
-from .nested import flat_conversation, flat_task, is_conversation, is_task
+from .nested import flat_conversation, flat_task, is_conversation
 from .records import Record
 from .values import as_text, caption_values, is_image_name, pick, plain_name
 
@@ -51,7 +51,10 @@ def read_grid(file: AnnotationFile, lines: Iterable[Line]) -> Iterator[Record] |
         header, start = start[found[0]][1], start[found[0] + 1 :]
     else:
         start = start[next((i for i, (_, cells) in enumerate(start) if any(map(is_image_name, cells))), 0) :]
-        header = [str(number + 1) for number in range(max(len(cells) for _, cells in start))]
+        widths = sorted(len(cells) for _, cells in start if len(cells) > 1) or [1]
+        # Words past the end of the other rows are the rest of a caption that holds the separator.
+        spills = not file.options.caption_column and any(has_words(c) for _, row in start for c in row[widths[0] :])
+        header = [str(number + 1) for number in range(widths[0 if spills else -1])]
     names = [as_text(name) for name in header]
     width = max(column for column, name in enumerate(names) if name) + 1
     # Spaces keep apart the columns that share a name or have none.
@@ -78,7 +81,7 @@ def read_rows(
     rows = chain(start, rows)
     talk = next((column for column in header for _, row in start if is_conversation(row.get(column))), None)
     asked = as_text(file.options.caption_column)
-    if any(is_task(row) for _, row in start):
+    if any(isinstance(row.get("data"), dict) and pick(row, "annotations.result") for _, row in start):  # Label Studio
         rows, guess = ((place, flat_task(row)) for place, row in rows), True
     elif talk and f"{talk}." not in asked and (talk in asked if asked else "caption" not in header):
         rows, guess = ((place, flat_conversation(row, talk, place, file.problems)) for place, row in rows), True

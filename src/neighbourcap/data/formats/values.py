@@ -90,7 +90,7 @@ def pick(value: Any, path: str) -> Any:
 def caption_values(value: object) -> list[object]:
     """The captions in one cell: a text, a list, a list that was saved as text, or objects with a text each."""
     if isinstance(value, str):
-        return _saved_list(value.strip()) or [value]
+        return _saved_list(value.strip().removeprefix('{"text":').removesuffix("}").lstrip()) or [value]  # Label Studio
     if isinstance(value, dict):
         for key in ("raw", "caption", "text", "sentence"):
             if key in value:
