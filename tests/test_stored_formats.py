@@ -67,6 +67,13 @@ def test_a_damaged_checkpoint_is_refused_whether_stored_then_or_written_now(phot
         assert (f"{file} is damaged" in capsys.readouterr().err) == bool(status)
 
 
+def test_zeroed_weights_are_refused_with_or_without_a_checksum(photos, capsys):
+    content = Path("run/model.safetensors").read_bytes()
+    Path("run/model.safetensors").write_bytes(content[: len(content) // 2].ljust(len(content), b"\0"))
+    assert main(["caption", str(photos[0]), "--model", "run"]) == 2
+    assert "model.safetensors is damaged" in capsys.readouterr().err
+
+
 def test_a_feature_cache_is_read_and_not_filled_again(photos):
     shards, extractor = sorted(Path("cache").rglob("*.npy")), neighbourcap.pipeline("run").model.extractor
     data = neighbourcap.load_captions("photos")["train"]

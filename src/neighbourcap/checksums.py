@@ -15,6 +15,7 @@ from .storage import atomic_path, digest_json, digest_stream, naming_damage, rea
 
 _LENGTH_BYTES = 8  # the file begins with the length of its header
 _NOTES = "__metadata__"
+_NEVER_ZERO = ("language_model.embedding.weight", "language_model.output.weight")  # each row starts out random
 _BESIDE = "checksums.json"  # notes by the digest of a tensors' table, for the starter's file, whose header has none
 
 
@@ -48,4 +49,6 @@ def check_tensors(file: Path) -> dict[str, str]:
             tensor = tensors.get_tensor(name)
             if not (tensor.sum().isfinite() or tensor.isfinite().all()):  # the sum is quicker, but may overflow
                 raise StorageError(f"{file} is damaged: {name} holds a NaN or an infinity.")
+            if "checksum" not in notes and name in _NEVER_ZERO and not tensor.any(1).all():
+                raise StorageError(f"{file} is damaged: part of {name} has been overwritten with zeros.")
     return notes

@@ -14,6 +14,7 @@ LESSONS = [
     "Family day 👨‍👩‍👧‍👦 👨‍👩‍👧‍👦 🏳️‍🌈",
     "A very very very very very very very good dog",
     "... and then, " + "Rex ran far, " * 12 + "home.",
+    "A sign that reads \ufffd.",
 ]
 
 

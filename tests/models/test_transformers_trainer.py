@@ -89,3 +89,12 @@ def test_a_labelled_photo_does_not_read_its_own_captions(aia_dir, toy_data):
     held_out = model.encode(pixel_values=inputs.pixel_values, is_labelled=True)
     assert own_id not in [entry.image_id for entry in held_out.retrieved()[0].entries]
     assert torch.equal(labelled, model(encoding=held_out, input_ids=inputs.input_ids).logits)
+
+
+def test_training_on_prompts_is_pointed_out(model_dir, photo_files):
+    model = neighbourcap.pipeline(model_dir).model.train()
+    processor = model.get_processor()
+    inputs = processor(photo_files[0], text="A red ball.", truncation=True, max_length=20)
+    with pytest.warns(UserWarning, match="pass `captions=`"):
+        model(**inputs, labels=inputs.input_ids)
+    assert processor(captions="A red ball on snow.", truncation=True, max_length=4).labels.shape == (1, 4)

@@ -61,7 +61,10 @@ def _breaking(encoder: CaptionEncoder, begun: bytes) -> Tensor:
     def breaks(piece: bytes) -> bool:
         if piece[:1].isascii():
             return bool(begun)
-        text, used = codecs.utf_8_decode(begun + piece, "replace")
-        return "\ufffd" in text or b"\xed\xa0" <= (begun + piece)[used:] < b"\xee"  # Python waits on half a surrogate
+        try:
+            used = codecs.utf_8_decode(begun + piece)[1]
+        except UnicodeDecodeError:
+            return True
+        return b"\xed\xa0" <= (begun + piece)[used:] < b"\xee"  # Python waits on half a surrogate
 
     return torch.tensor([token for token, piece in enumerate(encoder.pieces) if breaks(piece)], dtype=torch.long)

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from functools import cache, partial
@@ -33,6 +34,11 @@ from .refiners import Nodes
 from .sequence_model import SequenceModel, next_labels
 from .stored_files import ModelSource
 from .values import CaptionOutput, DecoderCache, Encoding, ForwardOptions
+
+_NEVER_ENDS = (
+    "No caption in this batch has an end token, so the model won't learn to stop. The processor's `text=` makes "
+    "prompts. To train, pass `captions=`, which gives `labels` too."
+)
 
 
 class CaptionModel(Captioner):
@@ -172,9 +178,7 @@ class CaptionModel(Captioner):
             input_ids = labels.masked_fill(labels == IGNORED_LABEL, self.special.pad)
         if encoding is None:
             if self.training and not inputs and self.tokenizer is not None and input_ids is not None:
-                # transformers' Trainer gives only the captions, so the family's own labels come from those.
-                rows = input_ids.chunk(next((len(part) for part in (regions, pixel_values) if part is not None), 1))
-                inputs = self.training_inputs(map(self.caption_encoder.texts, rows))
+                inputs = self._inputs_from_captions(input_ids, pixel_values if regions is None else regions)
             inputs |= {"pixel_values": pixel_values, "pixel_mask": pixel_mask, "neighbours": neighbours}
             encoding = self.encode(
                 regions=regions, region_mask=region_mask, **inputs, is_labelled=self.training or labels is not None
@@ -187,6 +191,13 @@ class CaptionModel(Captioner):
         input_ids = torch.full((len(encoding), 1), self.special.start) if input_ids is None else input_ids
         output = self.output_class(**self._read_text(encoding, input_ids, attention_mask, labels, cache, options))
         return output.to_tuple() if options.return_dict is False else output
+
+    def _inputs_from_captions(self, input_ids: Tensor, images: Tensor | None) -> dict[str, Any]:
+        """transformers' Trainer gives only the captions, so the family's own labels come from those."""
+        if not (input_ids == self.special.end).any():
+            warnings.warn(_NEVER_ENDS, stacklevel=1)
+        rows = input_ids.chunk(1 if images is None else len(images))
+        return self.training_inputs(map(self.caption_encoder.texts, rows))
 
     def _read_text(
         self,

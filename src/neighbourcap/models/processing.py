@@ -42,10 +42,12 @@ class CaptionProcessor(StaysPrivate, ProcessorMixin):
         captions: str | Sequence[str] | None = None,
         return_tensors: str | None = "pt",
         padding: Any = True,
+        truncation: Any = None,
+        max_length: int | None = None,
     ) -> BatchFeature:
         """`text` is how the captions must begin, for `generate`; `captions` are whole, and come with `labels`.
 
-        Batches are always padded, so `padding` changes nothing.
+        Batches are always padded, so `padding` changes nothing. `truncation` cuts `captions` to `max_length` ids.
         """
         if images is None and text is None and captions is None:
             raise SettingError("The processor needs images, text or captions.")
@@ -66,7 +68,8 @@ class CaptionProcessor(StaysPrivate, ProcessorMixin):
                 [text] * len(data.get("pixel_values", [text])) if isinstance(text, str) else text
             )
         if captions is not None:
-            data |= self._encoder.targets([captions] if isinstance(captions, str) else captions)
+            limit = max_length - 2 if truncation and max_length else None  # without the start and the end
+            data |= self._encoder.targets([captions] if isinstance(captions, str) else captions, limit)
         return BatchFeature(data, tensor_type=return_tensors)
 
     def to_dict(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
