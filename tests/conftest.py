@@ -94,3 +94,16 @@ def stranger(tmp_path):
     for file in files:
         toy_world.draw_stranger(rng).save(file)
     return files
+
+
+@pytest.fixture(scope="session")
+def two_towers(tmp_path_factory):
+    return toy_world.write_two_towers(tmp_path_factory.mktemp("towers"))
+
+
+@pytest.fixture(scope="session")
+def reader_dir(tmp_path_factory, toy_data, two_towers):
+    """A model whose backbone reads text, and which has seen none without photos."""
+    folder = tmp_path_factory.mktemp("reader")
+    toy_world.make_trainer(toy_data, two_towers, folder, "aia", max_steps=120, learning_rate=0.02, dropout=0).train()
+    return folder

@@ -21,7 +21,7 @@ STORED = Path(__file__).parent / "stored"
 VERSIONS = sorted(folder.name for folder in STORED.iterdir() if folder.is_dir())
 
 
-@pytest.fixture(params=VERSIONS)
+@pytest.fixture(params=[name for name in VERSIONS if (STORED / name / "run").is_dir()])
 def photos(request, tmp_path, monkeypatch):
     """A copy of one version becomes the working directory."""
     monkeypatch.chdir(shutil.copytree(STORED / request.param, tmp_path / "stored"))
@@ -47,6 +47,17 @@ def test_a_memory_teaches_and_can_be_edited(photos):
     assert len(before) == 8
     edited = neighbourcap.remove_from_memory("memory", "red-snow.png")
     assert {entry.image_id: entry.captions for entry in edited} | {"red-snow.png": ["A red ball on snow."]} == before
+
+
+def test_a_memory_of_format_2_keeps_its_captions_without_photos(tmp_path):
+    folder = shutil.copytree(STORED / "v2/memory", tmp_path / "memory")
+    pipe = neighbourcap.pipeline(STORED / "v1/run", memory=folder)
+    (result,) = pipe(STORED / "v1/photos/yellow-coal.png", return_neighbours=True)
+    assert {each["image_id"]: each["captions"] for each in result["neighbours"] if not each["has_photo"]} == {
+        "text-0000000000000001": ["A ball in the dark."]
+    }
+    edited = neighbourcap.remove_from_memory(folder, "red-snow.png")
+    assert [entry.has_photo for entry in edited] == [True] * 7 + [False]
 
 
 def test_a_checkpoint_is_resumed(photos):

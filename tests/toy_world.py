@@ -6,7 +6,15 @@ import json
 import numpy as np
 import torch
 from PIL import Image, ImageDraw
-from transformers import SiglipImageProcessorPil, SiglipVisionConfig, SiglipVisionModel
+from tokenizers import Tokenizer, models, pre_tokenizers
+from transformers import (
+    PreTrainedTokenizerFast,
+    SiglipConfig,
+    SiglipImageProcessorPil,
+    SiglipModel,
+    SiglipVisionConfig,
+    SiglipVisionModel,
+)
 
 from neighbourcap import AiAConfig, AttributeDrivenConfig, CaptionTrainer, load_recipe
 from neighbourcap.models.families import FAMILIES
@@ -63,10 +71,31 @@ def write_backbone(folder, seed=0, size=16):
     return folder
 
 
-def make_trainer(data, backbone_dir, output_dir, recipe="default", reward=None, **settings):
+def write_two_towers(folder):
+    """A backbone that reads text too. Its towers are random, so only captioned photos can connect them."""
+    torch.manual_seed(0)
+    sizes = {"hidden_size": WIDTH, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    words = [
+        "<pad>",
+        "<unk>",
+        *COLOURS,
+        *GROUNDS,
+        *["a", "photo", "of", "on", "the", "is", "and", "lies", "ball", "orb", "шар", "красный"],
+    ]
+    text = sizes | {"vocab_size": len(words), "max_position_embeddings": 8, "bos_token_id": None, "eos_token_id": None}
+    config = SiglipConfig(text_config=text, vision_config=sizes | {"image_size": 16, "patch_size": 4})
+    SiglipModel(config).save_pretrained(folder)
+    SiglipImageProcessorPil(size={"height": 16, "width": 16}).save_pretrained(folder)
+    backend = Tokenizer(models.WordLevel({word: index for index, word in enumerate(words)}, unk_token="<unk>"))
+    backend.pre_tokenizer = pre_tokenizers.Whitespace()
+    PreTrainedTokenizerFast(tokenizer_object=backend, pad_token="<pad>", unk_token="<unk>").save_pretrained(folder)
+    return folder
+
+
+def make_trainer(data, backbone_dir, output_dir, recipe="default", reward=None, text=None, **settings):
     settings = SETTINGS | {"backbone": str(backbone_dir), "max_steps": 4, "num_evaluations": 1} | settings
     config, args = load_recipe(recipe, output_dir=str(output_dir), **settings)
-    return CaptionTrainer(config, args, data["train"], data.get("validation"), reward_function=reward)
+    return CaptionTrainer(config, args, data["train"], data.get("validation"), reward_function=reward, text=text)
 
 
 def flags(**settings):

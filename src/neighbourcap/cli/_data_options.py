@@ -24,6 +24,10 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     add("--data_revision", metavar="REVISION", help="the branch, tag or commit of a Hub data set")
 
 
+def add_text_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--text", metavar="FILE", help="captions without photos: one a line, or rows with `captions`")
+
+
 def data_options(args: argparse.Namespace) -> dict[str, Any]:
     """Keyword arguments for `load_captions` and `load_references`."""
     # A bare --revision would be taken for the model's.

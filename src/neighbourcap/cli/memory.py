@@ -7,9 +7,10 @@ from typing import Any
 
 from ..errors import SettingError
 from ..memory.search import METRICS
-from ._data_options import add_data_arguments, data_options
+from ._data_options import add_data_arguments, add_text_argument, data_options
 
 _MEMORY = "a memory's folder, a model's folder or Hub id, or `starter`"
+_DATA = "a folder, an annotation file, a Hub data set, or one photo"
 _COPY = "leave DIR as it is, and write an edited copy there"
 
 
@@ -23,14 +24,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             command.add_argument("memory", metavar="DIR", help=_MEMORY)
         return command
 
-    build, add = action("build", "make a memory of captioned photos"), action("add", "add captioned photos")
+    build, add = (
+        action("build", "make a memory of captioned photos"),
+        action("add", "add captioned photos, or captions alone"),
+    )
     build.add_argument("--output_dir", metavar="DIR", required=True)
     build.add_argument("--model", metavar="M", help="the model that it must fit; default: the default recipe's")
     build.add_argument("--metric", choices=METRICS, help="default: the model's")
     add.add_argument("--replace", action="store_true", help="replace entries that have the same id")
     add.add_argument("--output_dir", metavar="COPY", help=_COPY)
+    build.add_argument("data", metavar="DATA", help=_DATA)
+    add.add_argument("data", metavar="DATA", nargs="?", help=_DATA)
     for command in (build, add):
-        command.add_argument("data", metavar="DATA", help="a folder, an annotation file, a Hub data set, or one photo")
+        add_text_argument(command)
         command.add_argument("--caption", action="append", help="the caption of one photo; may be repeated")
         command.add_argument("--split", default="train", help="of data that has splits: train (default), ..., all")
         command.add_argument("--cache_dir", metavar="DIR", help="the feature cache")
@@ -65,10 +71,14 @@ def _result(args: argparse.Namespace) -> dict[str, Any]:
         return export_memory(args.memory, args.output_dir, image_dir=args.image_dir, cache_dir=args.cache_dir)
     if args.action == "remove":
         return remove_from_memory(args.memory, args.ids, output_dir=args.output_dir).info()
-    if not args.caption and Path(args.data).suffix.lower() in IMAGE_SUFFIXES:
+    if args.caption and args.data is None:
+        raise SettingError(
+            "--caption describes one photo. Name it, or put captions without photos into a file for --text."
+        )
+    if not args.caption and Path(args.data or "").suffix.lower() in IMAGE_SUFFIXES:
         raise SettingError(f"{args.data} is one photo. Say what it shows with --caption.")
     data = {args.data: args.caption} if args.caption else args.data
-    options = {"split": args.split, "cache_dir": args.cache_dir, **data_options(args)}
+    options = {"text": args.text, "split": args.split, "cache_dir": args.cache_dir, **data_options(args)}
     if args.action == "build":
         return build_memory(data, args.output_dir, args.model, metric=args.metric, **options).info()
     return add_to_memory(args.memory, data, replace=args.replace, output_dir=args.output_dir, **options).info()

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from ..training.plan.recipes import all_setting_types, recipe_names
-from ._data_options import add_data_arguments, data_options
+from ._data_options import add_data_arguments, add_text_argument, data_options
 
 _THEN = "then."
 
@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--then", metavar="RECIPE", help="a second stage, such as scst; --then.KEY VALUE sets its settings"
     )
+    add_text_argument(parser)
     add_data_arguments(parser)
     kinds = {name: kind for name, kind in all_setting_types().items() if name not in ("output_dir", "strict")}
     parser.epilog = f"Any setting is a flag, --KEY VALUE (see docs/training.md and docs/models.md): {', '.join(kinds)}."
@@ -32,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from ..data.loading import load_captions
     from ..data.processes import Processes
+    from ..data.text.reading import read_text
     from ..training.publishing.hub import PushError
     from ..training.stages import plan_stages, run_stages
 
@@ -41,10 +43,12 @@ def run(args: argparse.Namespace) -> int:
     then_flags = {name.removeprefix(_THEN): value for name, value in given.items() if name.startswith(_THEN)}
     stages = plan_stages(args.recipe, flags, args.then, then_flags)
     processes = Processes.launched()
+    text = None if args.text is None else list(read_text(args.text, args.strict, args.encoding).values())
     data = load_captions(args.data, **data_options(args))
     scores = None
     try:
-        scores = run_stages(stages, data, Path(args.data).resolve().stem if Path(args.data).exists() else args.data)
+        name = Path(args.data).resolve().stem if Path(args.data).exists() else args.data
+        scores = run_stages(stages, data, name, text)
     except PushError as error:
         scores = error.scores
         raise

@@ -1,8 +1,9 @@
-"""Building and editing a memory from captioned photos. No weight changes."""
+"""Building and editing a memory from captioned photos, and from captions alone. No weight changes."""
 
 import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,9 @@ from .extraction import Extraction, identities_of
 from .feature_cache import CacheDir
 from .loading import load_uncarved
 from .new_entries import Photo, changed_entries, checked_captions
+from .text.bridge import MOST_PHOTOS, Bridge
+from .text.entries import text_tower_for, with_text
+from .text.reading import Groups, read_text
 
 logger = logging.getLogger(__name__)
 Folder = str | os.PathLike[str]
@@ -32,6 +36,7 @@ def build_memory(
     output_dir: Folder,
     model: Any = None,
     *,
+    text: Any = None,
     metric: str | None = None,
     split: str = "train",
     cache_dir: CacheDir = None,
@@ -41,29 +46,35 @@ def build_memory(
 
     `data` is anything that `load_captions` reads or returns, or a mapping from photos' paths to their captions.
     Only its training split enters, unless `split` names another or is "all". Data without splits enters whole.
+    `text` adds captions without photos: a file, or a list of captions or of lists of captions.
     """
     folder, dataset = _new_folder(output_dir), _dataset(data, split, data_options)
+    groups = _text(text, data_options)
     edit = _Edit(_empty_memory(model, metric), folder)
-    return edit.apply(edit.adding(dataset, False, cache_dir, data_options.get("strict", False)))
+    return edit.apply(edit.adding(dataset, groups, False, cache_dir, data_options.get("strict", False)))
 
 
 def add_to_memory(
     memory: Folder | NeighbourMemory,
-    data: Any,
+    data: Any = None,
     *,
+    text: Any = None,
     replace: bool = False,
     output_dir: Folder | None = None,
     split: str = "train",
     cache_dir: CacheDir = None,
     **data_options: Any,
 ) -> NeighbourMemory:
-    """Add `data` (see `build_memory`) to a memory's folder, or to a copy in `output_dir`. Returns the result.
+    """Add `data`, `text` or both (see `build_memory`) to a memory, or to a copy in `output_dir`. Returns the result.
 
     A photo that is there already gains the new captions. With `replace` an entry gives way to the new one with its
     id. Without it, another photo under a known id enters under a longer one, such as `holiday/02.jpg`.
     """
-    edit, dataset = _Edit(open_memory(memory), output_dir), _dataset(data, split, data_options)
-    add = edit.adding(dataset, replace, cache_dir, data_options.get("strict", False))
+    if data is None and text is None:
+        raise SettingError("Name the photos to add, or captions without photos with --text.")
+    edit = _Edit(open_memory(memory), output_dir)
+    dataset = None if data is None else _dataset(data, split, data_options)
+    add = edit.adding(dataset, _text(text, data_options), replace, cache_dir, data_options.get("strict", False))
     return edit.apply(lambda current: compacted(add(current), edit.folder))
 
 
@@ -107,8 +118,24 @@ class _Edit:
             remove_unused(self.folder)
             return NeighbourMemory.load(self.folder)
 
-    def adding(self, dataset: datasets.Dataset, replace: bool, cache_dir: CacheDir, strict: bool) -> Change:
-        """Extracts the features now, so that other edits needn't wait for that."""
+    def adding(
+        self, dataset: datasets.Dataset | None, text: Groups, replace: bool, cache_dir: CacheDir, strict: bool
+    ) -> Change:
+        """Does the slow work now, so that other edits needn't wait for it."""
+        tower = text_tower_for(self._extractor.spec, self._current().metric) if text else None
+        add_photos, new_photos = self._adding_photos(dataset, replace, cache_dir, strict)
+        if tower is None:
+            return add_photos
+        held = [(entry.key.copy(), entry.captions) for entry in self._current().photos.sample(MOST_PHOTOS)]
+        bridge = Bridge([*islice(new_photos, MOST_PHOTOS), *held], text.values(), tower, cache_dir)
+        return lambda memory: with_text(add_photos(memory), text, bridge, self.folder)
+
+    def _adding_photos(
+        self, dataset: datasets.Dataset | None, replace: bool, cache_dir: CacheDir, strict: bool
+    ) -> tuple[Change, Any]:
+        """The change, and each photo's first region with its captions."""
+        if dataset is None:
+            return lambda memory: memory, ()
         job = Extraction(dataset, self._extractor, cache_dir, None, strict)
         table = job.data.remove_columns(job.sources.column).select(list(job.digests))
         rows = zip(job.digests, identities_of(table, list(job.digests.values())), table["captions"][:], strict=True)
@@ -133,7 +160,11 @@ class _Edit:
             outdated = [image_id for image_id, photo in changed.items() if photo.replaces]
             return without(memory, outdated, self.folder).extended(entries, len(changed), self.folder)
 
-        return add
+        return add, ((job.cache[str(own.digest)][0].copy(), captions) for own, _, captions, *_ in readable)
+
+
+def _text(text: Any, options: dict[str, Any]) -> Groups:
+    return {} if text is None else read_text(text, options.get("strict", False), options.get("encoding"))
 
 
 def _new_folder(name: Folder) -> Path:

@@ -24,8 +24,12 @@ _PLAIN_NAME = re.compile(r"\w[\w .,()#+'&-]{0,100}")
 def export_memory(
     memory: Folder | NeighbourMemory, output_dir: Folder, *, image_dir: Folder | None = None, cache_dir: CacheDir = None
 ) -> dict[str, int]:
-    """Write `metadata.jsonl`, `regions/` and, of the photos that are at hand, `images/`. Returns the counts."""
-    source, folder = open_memory(memory), Path(output_dir)
+    """Write `metadata.jsonl`, `regions/` and, of the photos that are at hand, `images/`. Returns the counts.
+
+    Captions without photos go to `text.jsonl`.
+    """
+    whole, folder = open_memory(memory), Path(output_dir)
+    source = whole.photos
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise StorageError(f"{folder} isn't an empty folder, and is left as it is. Choose another --output_dir.")
     photos, stems = 0, set()
@@ -47,10 +51,13 @@ def export_memory(
                 table.write(
                     json.dumps(row | ({"group": entry.group} if entry.group else {}), ensure_ascii=False) + "\n"
                 )
+        if len(source) < len(whole):
+            rows = (json.dumps({"captions": each.captions}, ensure_ascii=False) for each in whole if not each.has_photo)
+            (staging / "text.jsonl").write_text("\n".join(rows) + "\n", encoding="utf-8")
     if photos < len(source) and source.extractor.spec.backbone:
         logger.warning(
             "A memory holds no pixels, and %d of its photos weren't found. Name their folder with --image_dir, or read "
             "the export with --features %s.",
             *(len(source) - photos, folder / "regions"),
         )
-    return {"entries": len(source), "photos": photos}
+    return {"entries": len(whole), "photos": photos}

@@ -18,12 +18,13 @@ _COLUMNS = {
     "neighbour_ids": List(Value("string")),
     "neighbour_distances": List(Value("float32")),
     "neighbour_captions": List(List(Value("string"))),
+    "neighbour_has_photo": List(Value("bool")),
 }
 
 
 def remember(memory: NeighbourMemory, split: CachedSplit, folder: Path) -> NeighbourMemory:
     """`memory` and the images of `split` that it doesn't hold yet with these captions."""
-    held = {(entry.digest, hash(tuple(entry.captions))) for entry in memory}
+    held = {(entry.digest, hash(tuple(entry.captions))) for entry in memory.photos}
     taken = set(memory.image_ids)
     new = {}
     for row, (identity, captions) in enumerate(zip(split.identities(), split.table["captions"], strict=True)):
@@ -50,7 +51,7 @@ def find_neighbours(split: CachedSplit, memory: NeighbourMemory, count: int) -> 
 
 
 def attach_neighbours(data: Any, memory: NeighbourMemory, num_neighbours: int = 9, cache_dir: CacheDir = None) -> Any:
-    """Add `neighbour_ids`, `neighbour_distances` and `neighbour_captions` to a Dataset or DatasetDict.
+    """Add `neighbour_ids`, `neighbour_distances`, `neighbour_captions` and `neighbour_has_photo` to a data set.
 
     The data needs only a column of images or of their paths. The new ones are plain columns, nearest first, and
     shorter where the memory has too few other images.
@@ -75,6 +76,7 @@ def attach_neighbours(data: Any, memory: NeighbourMemory, num_neighbours: int = 
             "neighbour_ids": [[entry.image_id for entry in entries] for entries in found],
             "neighbour_distances": [gaps[np.isfinite(gaps)].tolist() for gaps in distances[positions]],
             "neighbour_captions": [[entry.captions for entry in entries] for entries in found],
+            "neighbour_has_photo": [[entry.has_photo for entry in entries] for entries in found],
         }
 
     added = Dataset.from_dict({"row": range(len(data))}).map(

@@ -27,6 +27,7 @@ def describe_neighbours(retrieved: Sequence[Retrieved] | None, index: int) -> di
     rows = zip(image.entries, image.distances.tolist(), (weights / (weights.sum() or 1)).tolist(), strict=True)
     neighbours = [
         {"image_id": entry.image_id, "distance": distance, "weight": weight, "captions": list(entry.captions)}
+        | {"has_photo": entry.has_photo}
         for entry, distance, weight in rows
     ]
     return {"neighbours": neighbours, "familiarity": image.familiarity}

@@ -25,21 +25,23 @@ def without(memory: NeighbourMemory, image_ids: Sequence[str], folder: Path) -> 
             segments.append(segment)
         elif len(dropped) < len(segment):
             kept = (segment.entry(row) for row in range(len(segment)) if row not in dropped)
-            segments.append(_segment(memory, kept, len(segment) - len(dropped), folder))
+            segments.append(_segment(segment, kept, len(segment) - len(dropped), folder))
     return replace(memory, segments=segments)
 
 
 def compacted(memory: NeighbourMemory, folder: Path) -> NeighbourMemory:
     """Small segments of like size are merged, so that a thousand single additions don't leave a thousand."""
-    kept, merged = list(memory.segments[:-1]), list(memory.segments[-1:])
-    size = sum(map(len, merged))
-    while kept and len(kept[-1]) < 2 * size and size + len(kept[-1]) <= _MERGED_UP_TO:
-        size += len(kept[-1])
-        merged.insert(0, kept.pop())
-    if len(merged) < 2:
-        return memory
-    return replace(memory, segments=[*kept, _segment(memory, chain(*merged), size, folder)])
+    segments: list[Segment] = []
+    for regions in (memory.num_regions, 0):  # photos and captions without photos stay apart
+        kept = [segment for segment in memory.segments if segment.num_regions == regions]
+        merged, kept = kept[-1:], kept[:-1]
+        size = sum(map(len, merged))
+        while kept and len(kept[-1]) < 2 * size and size + len(kept[-1]) <= _MERGED_UP_TO:
+            size += len(kept[-1])
+            merged.insert(0, kept.pop())
+        segments += kept + (merged if len(merged) < 2 else [_segment(merged[0], chain(*merged), size, folder)])
+    return replace(memory, segments=segments)
 
 
-def _segment(memory: NeighbourMemory, entries: Iterable[MemoryEntry], count: int, folder: Path) -> Segment:
-    return Segment.write(folder, entries, count, memory.num_regions, memory.extractor.spec.width)
+def _segment(like: Segment, entries: Iterable[MemoryEntry], count: int, folder: Path) -> Segment:
+    return Segment.write(folder, entries, count, like.num_regions, like.keys.shape[1])

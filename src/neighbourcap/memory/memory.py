@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import DataError, SettingError, StorageError, unknown_choice
-from ..storage import FORMAT_VERSIONS, digest_json, write_json
+from ..storage import digest_json, write_json
 from ..vision.extractor import RegionExtractor
 from ..vision.feature_spec import FeatureSpec
 from .approximate import ApproximateIndex, Codes, indexed
@@ -85,6 +85,7 @@ class NeighbourMemory:
         spec = self.extractor.spec
         return {
             "entries": len(self),
+            **({"entries_without_photo": without} if (without := len(self) - len(self.photos)) else {}),
             "backbone": spec.backbone,
             "width": spec.width,
             "regions_per_entry": self.num_regions,
@@ -92,6 +93,11 @@ class NeighbourMemory:
             "search": "approximate" if self._is_approximate else "exact",
             "segments": len(self.segments),
         }
+
+    @property
+    def photos(self) -> "NeighbourMemory":
+        """Only the entries that have a photo."""
+        return replace(self, segments=[segment for segment in self.segments if segment.num_regions])
 
     def sample(self, limit: int) -> list[MemoryEntry]:
         """All entries, or `limit` of them at even steps."""
@@ -107,13 +113,16 @@ class NeighbourMemory:
         kept = self.extractor.spec.fewer_regions(regions, self.num_regions)
         return MemoryEntry(identity.image_id, captions, self.key_of(regions), kept, identity.digest, identity.group)
 
-    def extended(self, entries: Iterable[MemoryEntry], count: int, folder: Path) -> "NeighbourMemory":
+    def extended(
+        self, entries: Iterable[MemoryEntry], count: int, folder: Path, with_photos: bool = True
+    ) -> "NeighbourMemory":
         """This memory and `count` more entries, whose files go to `folder`. `save` makes that permanent."""
         width, stream, segments = self.extractor.spec.width, iter(entries), list(self.segments)
         per_segment = max(1, min(_SEGMENT_ENTRIES, _SEGMENT_BYTES // (2 * self.num_regions * width)))
+        regions = self.num_regions if with_photos else 0
         for start in range(0, count, per_segment):
             size = min(per_segment, count - start)
-            segments.append(Segment.write(folder, itertools.islice(stream, size), size, self.num_regions, width))
+            segments.append(Segment.write(folder, itertools.islice(stream, size), size, regions, width))
         return replace(self, segments=segments)
 
     @property
@@ -160,15 +169,16 @@ class NeighbourMemory:
 
     @cached_property
     def _own_distances(self) -> np.ndarray:
-        """From a sample of the entries to the nearest other photo, in rising order."""
-        entries = self.sample(_CALIBRATION_ENTRIES)
+        """From a sample of the photos to the nearest other entry, in rising order."""
+        # Keys that come from words lie closer to each other than any photo does to them.
+        entries = (self.photos or self).sample(_CALIBRATION_ENTRIES)
         keys = np.array([entry.key for entry in entries])
         distances = self.search(keys, 1, [Identity(entry.image_id, entry.digest) for entry in entries])[1][:, 0]
         finite = distances[np.isfinite(distances)]
         return np.sort(finite) if len(finite) else np.array([_SAME_PHOTO])  # a single photo knows only itself
 
     def familiarity(self, distances: np.ndarray) -> np.ndarray:
-        """For each distance to a nearest entry, the share of entries whose own nearest is at least as far."""
+        """For each distance to a nearest entry, the share of photos whose own nearest is at least as far."""
         own = self._own_distances
         return (len(own) - np.searchsorted(own, distances)) / len(own)
 
@@ -202,13 +212,15 @@ class NeighbourMemory:
         write_json(folder / MANIFEST, self._manifest(codes) | {"checksums": checksums})
 
     def _manifest(self, codes: Codes | None) -> dict[str, Any]:
+        text = [segment.name for segment in self.segments if not segment.num_regions]
         return {
-            "format_version": FORMAT_VERSIONS["memory"],
+            "format_version": 2 if text else 1,  # so that earlier releases open all that they can
             "features": asdict(self.extractor.spec),
             "metric": self.metric,
             "num_regions": self.num_regions,
             "exact": self.exact,
             "segments": [segment.name for segment in self.segments],
+            **({"segments_without_photos": text} if text else {}),
             "quantiser": None if codes is None else codes.name,
         }
 
@@ -227,7 +239,11 @@ class NeighbourMemory:
         try:
             spec, num_regions = FeatureSpec(**manifest["features"]), manifest["num_regions"]
             checksums, quantiser = dict(manifest.get("checksums", {})), manifest["quantiser"]
-            segments = [Segment.open(folder, name, num_regions, spec.width, checksums) for name in manifest["segments"]]
+            regions = dict.fromkeys(manifest["segments"], num_regions)
+            regions |= dict.fromkeys(manifest.get("segments_without_photos", ()), 0)
+            segments = [
+                Segment.open(folder, name, regions[name], spec.width, checksums) for name in manifest["segments"]
+            ]
             codes = Codes.open(folder, quantiser, segments, checksums) if quantiser else None
             memory = cls(RegionExtractor(spec), manifest["metric"], num_regions, manifest["exact"], segments, codes)
         except (KeyError, TypeError, ValueError) as error:

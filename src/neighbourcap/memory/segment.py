@@ -43,6 +43,11 @@ class MemoryEntry:
     digest: str | None = None  # of the photo's file
     group: str | None = None
 
+    @property
+    def has_photo(self) -> bool:
+        """Captions without a photo have a key, which is estimated from their words, and no regions."""
+        return len(self.regions) > 0
+
 
 def checked_name(name: object) -> str:
     if not (isinstance(name, str) and _NAME.fullmatch(name)):
@@ -73,7 +78,7 @@ class Segment:
     """Its files are opened at once and read on demand, so opening is quick and a later edit can't take them away."""
 
     def __init__(self, folder: Path, name: str, num_regions: int, width: int, checksums: Mapping[str, str]) -> None:
-        self.name = name
+        self.name, self.num_regions = name, num_regions  # 0 for captions without photos
         keys, regions, table = ((folder / file, checksums.get(file)) for file in segment_files(name))
         self._table = MappedFile(*table)
         with naming_file(self._table.path):

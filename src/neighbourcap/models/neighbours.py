@@ -34,8 +34,8 @@ def neighbour_tensors(
     region_mask, texts = np.zeros(regions.shape[:3], bool), np.full((*slots, config.captions_per_neighbour), "", object)
     for image, nearest in enumerate(entries):
         for rank, entry in enumerate(nearest[: config.num_neighbours]):
-            real = (image, rank, slice(len(entry.regions)))
-            regions[real], region_mask[real] = entry.regions, True
+            own = entry.regions if entry.has_photo else entry.key[None]  # such a key stands for a pooled output
+            regions[image, rank, : len(own)], region_mask[image, rank, : len(own)] = own, True
             order = range(len(entry.captions)) if rng is None else rng.permutation(len(entry.captions))
             for place, index in enumerate(order[: config.captions_per_neighbour]):
                 texts[image, rank, place] = entry.captions[index]

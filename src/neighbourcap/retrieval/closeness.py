@@ -36,7 +36,7 @@ class NeighbourScale(nn.Module):
         self.register_buffer("ratio", torch.tensor(0.5))
 
     def fit(self, memory: NeighbourMemory) -> None:
-        if len(entries := memory.sample(_SAMPLE)) < 3:
+        if len(entries := memory.photos.sample(_SAMPLE)) < 3:
             return
         summaries = _summaries(memory, entries)
         self.centre.copy_(torch.from_numpy(summaries.mean(0)))
@@ -73,7 +73,8 @@ class NeighbourScale(nn.Module):
 def _summaries(memory: NeighbourMemory, entries: list[MemoryEntry]) -> np.ndarray:
     """The entries' keys under the cosine metric, whichever metric the memory has."""
     spec = memory.extractor.spec
-    return np.array([e.regions[0] if spec.pooled else e.key for e in entries], np.float32).reshape(-1, spec.width)
+    summaries = [entry.regions[0] if spec.pooled and entry.has_photo else entry.key for entry in entries]
+    return np.array(summaries, np.float32).reshape(-1, spec.width)
 
 
 def _cluster(vectors: np.ndarray) -> np.ndarray:

@@ -43,7 +43,8 @@ def retrieve(
         rows = all_rows[all_rows != NO_NEIGHBOUR]
         entries = [memory[row] for row in rows.tolist()]
         ratios = scale.ratios(retrieval_key(image, "cosine", memory.extractor.spec.pooled), memory, entries)
-        copies = rows[ratios >= max(SAME_PHOTO, ratios.max(initial=0) / _COPIES_DIFFER)]
+        of_photos = ratios * [entry.has_photo for entry in entries]
+        copies = rows[of_photos >= max(SAME_PHOTO, of_photos.max(initial=0) / _COPIES_DIFFER)]
         same_photo = memory[int(copies.max())] if len(copies) and exclude is None else None
         results.append(Retrieved(memory, entries, distances[: len(rows)], scale.closeness(ratios), same_photo))
     return results

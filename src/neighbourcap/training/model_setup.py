@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -25,18 +25,21 @@ _COVERED_CAPTIONS = 0.995
 _TOKEN_LIMITS = (16, 200)
 
 
-def new_model(config: CaptionConfig, extractor: RegionExtractor, split: CachedSplit) -> CaptionModel:
+def new_model(
+    config: CaptionConfig, extractor: RegionExtractor, split: CachedSplit, further: Sequence[str] = ()
+) -> CaptionModel:
+    """`further` are captions to learn besides the split's."""
     config, spec = copy.deepcopy(config), extractor.spec
-    tokenizer = train_tokenizer(_all_captions(split), config.tokenizer_type, config.min_word_count)
+    tokenizer = train_tokenizer(_all_captions(split, further), config.tokenizer_type, config.min_word_count)
     config.fit_tokenizer(tokenizer)
-    config.max_caption_tokens = _fit_length(tokenizer, split, config.max_caption_tokens)
+    config.max_caption_tokens = _fit_length(tokenizer, _all_captions(split, further), config.max_caption_tokens)
     config.features, config.region_size, config.pooled_region = asdict(spec), spec.width, spec.pooled
     if spec.backbone is None:
         config.backbone = None
     elif Path(spec.backbone).is_dir():
         config.embed_backbone = True  # nobody else could follow a reference to a local folder
     family = family_of(config)
-    family.fit_config(config, _all_captions(split))
+    family.fit_config(config, _all_captions(split, further))
     model = family(config)
     model.tokenizer, model.extractor = tokenizer, extractor
     if config.standardise_regions:
@@ -46,24 +49,25 @@ def new_model(config: CaptionConfig, extractor: RegionExtractor, split: CachedSp
     return model
 
 
-def with_new_words(model: CaptionModel, split: CachedSplit) -> CaptionModel:
+def with_new_words(model: CaptionModel, split: CachedSplit, further: Sequence[str] = ()) -> CaptionModel:
     """The model with room for the split's frequent words; itself, if it needs none."""
     config = model.config
-    tokenizer = extend_tokenizer(model.tokenizer, _all_captions(split), config.min_word_count)
-    longest = _fit_length(tokenizer, split, config.max_caption_tokens)
+    tokenizer = extend_tokenizer(model.tokenizer, _all_captions(split, further), config.min_word_count)
+    longest = _fit_length(tokenizer, _all_captions(split, further), config.max_caption_tokens)
     if (len(tokenizer), longest) == (config.vocab_size, config.max_caption_tokens):
         return model
     logger.info("The vocabulary gains %d words.", len(tokenizer) - config.vocab_size)
     return rebuilt(model, tokenizer, vocab_size=len(tokenizer), max_caption_tokens=longest)
 
 
-def _all_captions(split: CachedSplit) -> Iterator[str]:
-    return (text for part in split.table.iter(_ROWS_AT_ONCE) for texts in part["captions"] for text in texts)
+def _all_captions(split: CachedSplit, further: Sequence[str]) -> Iterator[str]:
+    yield from (text for part in split.table.iter(_ROWS_AT_ONCE) for texts in part["captions"] for text in texts)
+    yield from further
 
 
-def _fit_length(tokenizer: Any, split: CachedSplit, limit: int | None) -> int:
+def _fit_length(tokenizer: Any, captions: Iterator[str], limit: int | None) -> int:
     encoder = CaptionEncoder(tokenizer)
-    lengths = np.fromiter((len(encoder.tokens([caption])[0]) for caption in _all_captions(split)), np.int32)
+    lengths = np.fromiter((len(encoder.tokens([caption])[0]) for caption in captions), np.int32)
     if limit is None:
         limit = int(np.clip(np.quantile(lengths, _COVERED_CAPTIONS, method="higher"), *_TOKEN_LIMITS))
     if cut := int((lengths > limit).sum()):

@@ -1,5 +1,6 @@
 """What a step minimises: cross-entropy (eq. 7) or the self-critical loss (eqs. 8 and 9)."""
 
+import math
 import pkgutil
 import runpy
 from collections.abc import Callable, Sequence
@@ -12,10 +13,14 @@ from torch import Tensor, nn
 
 from ..data.collator import Collator
 from ..data.extraction import CachedSplit
+from ..data.processes import Processes
+from ..data.text.collator import TextCollator
 from ..errors import SettingError, TrainingError
 from ..metrics.caption_stats import dangling_share
 from ..metrics.reward import CiderReward
 from ..text.caption_encoder import IGNORED_LABEL
+from .plan.schedule import rows_of_step
+from .text import RunText
 
 RewardFunction = Callable[[list[str], list[list[str]]], Sequence[float]]
 
@@ -37,16 +42,35 @@ class Objective:
         self.model, self.args, self.images = model, args, len(split)
         self.collator = Collator(model, split, args.spare_neighbours, args.neighbour_dropout)
 
+    def text_batches(self, step: int, images: int, processes: Processes, parts: int, rng: Any) -> list[Batch]:
+        """This process's captions without photos, for a step with `images` photos in all."""
+        return []
+
     def frozen_parameters(self, progress: float) -> list[nn.Parameter]:
         return []
 
 
 class CrossEntropy(Objective):
+    def __init__(self, model: Any, split: CachedSplit, args: Any, text: RunText | None = None) -> None:
+        super().__init__(model, split, args)
+        self._text = None if text is None else (text.per_image, TextCollator(text.groups, text.bridge, self.collator))
+
+    def text_batches(self, step: int, images: int, processes: Processes, parts: int, rng: Any) -> list[Batch]:
+        if self._text is None:
+            return []
+        per_image, collator = self._text
+        rows = processes.share(rows_of_step(step, math.ceil(per_image * images), len(collator), self.args.seed))
+        made = (collator.batch(rows[part::parts], rng) for part in range(min(parts, len(rows))))
+        return [self._weighed(inputs, references) for inputs, references in made]
+
     def batch(self, rows: Sequence[int], rng: np.random.Generator) -> Batch:
         references = self.collator.references(rows)
-        inputs = self.collator.images(rows, rng) | self.model.training_inputs(references)
-        inputs |= self.collator.captions(references, self.args.captions_per_image, rng)
-        return Batch(inputs, references, float((inputs["labels"][:, 1:] != IGNORED_LABEL).sum()))
+        images = self.collator.images(rows, rng)
+        return self._weighed(images | self.collator.captions(references, self.args.captions_per_image, rng), references)
+
+    def _weighed(self, inputs: dict[str, Any], references: list[list[str]]) -> Batch:
+        tokens = float((inputs["labels"][:, 1:] != IGNORED_LABEL).sum())
+        return Batch(inputs | self.model.training_inputs(references), references, tokens)
 
     def loss(self, wrapped: nn.Module, batch: Batch, progress: float) -> tuple[Tensor, dict[str, Any]]:
         output = wrapped(

@@ -11,6 +11,8 @@ from ..data.extraction import CachedSplit, cache_features
 from ..data.neighbours import remember
 from ..data.new_extractor import new_extractor
 from ..data.processes import Processes
+from ..data.text.entries import text_tower_for, with_text
+from ..data.text.reading import Groups
 from ..errors import DataError, TrainingError
 from ..memory.memory import NeighbourMemory
 from ..models.configuration_base import BACKBONE_FOLDER, MEMORY_FOLDER
@@ -20,33 +22,43 @@ from . import model_setup
 from .checkpoints import ARGUMENTS_FILE, TrainerState
 from .plan.run_plan import START_ANEW, Plan
 from .run_folder import clear_run
+from .text import RunText
 from .validation import Validation
 
 logger = logging.getLogger(__name__)
 
 
-def cached_splits(
-    plan: Plan, train_dataset: Dataset, eval_dataset: Dataset | None, processes: Processes
-) -> tuple[CachedSplit, CachedSplit | None, Any]:
-    """The features of both splits, and their extractor."""
+def cached_data(
+    plan: Plan, train_dataset: Dataset, eval_dataset: Dataset | None, text: Groups, processes: Processes
+) -> tuple[CachedSplit, CachedSplit | None, Any, RunText | None]:
+    """The features of both splits, their extractor, and the captions without photos."""
     train, validation, start = _captioned(train_dataset), _captioned(eval_dataset), plan.start
     if not train:
         raise DataError("The training split has no captioned image.")
     extractor = start.extractor if isinstance(start, CaptionModel) else new_extractor(start, train)
+    config = start.config if isinstance(start, CaptionModel) else start
+    metric = getattr(getattr(start, "memory", None), "metric", config.retrieval_metric)
+    tower = text_tower_for(extractor.spec, metric) if text else None
     options = (extractor, plan.args.cache_dir, processes, plan.args.strict)
     split, held_out = cache_features(train, *options), cache_features(validation, *options) if validation else None
     if len(split) < processes.count:
         raise DataError(f"Only {len(split)} training images could be read, and each process needs one.")
     if not held_out:
         logger.warning("There is no validation split, so the last model is kept and no score says how good it is.")
-    return split, held_out, extractor
+    return split, held_out, extractor, RunText.of(text, tower, split, plan.args) if tower else None
 
 
 def check_same_run(
-    plan: Plan, state: TrainerState, splits: list[CachedSplit | None], processes: Processes, optimiser: str | None
+    plan: Plan,
+    state: TrainerState,
+    splits: list[CachedSplit | None],
+    text: Groups,
+    processes: Processes,
+    optimiser: str | None,
 ) -> None:
     """Note in `state` what a resumed run must find again."""
-    data = digest_json([[split.digests, list(map(digest_json, split.table["captions"]))] for split in splits if split])
+    photos = [[split.digests, list(map(digest_json, split.table["captions"]))] for split in splits if split]
+    data = digest_json([*photos, *text])
     if plan.checkpoint is not None:
         if data != state.data_fingerprint:
             raise TrainingError(f"The data isn't what the run began with. {START_ANEW}")
@@ -61,23 +73,32 @@ def check_same_run(
 
 
 def fitted_model(
-    plan: Plan, state: TrainerState, extractor: Any, split: CachedSplit, held_out: Any, processes: Processes
+    plan: Plan,
+    state: TrainerState,
+    extractor: Any,
+    split: CachedSplit,
+    held_out: Any,
+    text: RunText | None,
+    processes: Processes,
 ) -> CaptionModel:
     """A model that is fine-tuned is scored first, with the vocabulary and the memory that it came with."""
     args, model = plan.args, plan.start
+    further = list(text.learned_captions()) if text and plan.checkpoint is None else []
     torch.manual_seed(args.seed)
     if not isinstance(model, CaptionModel):
-        model = model_setup.new_model(model, extractor, split)
+        model = model_setup.new_model(model, extractor, split, further)
     model.generation_config.num_beams = args.generation_num_beams or model.generation_config.num_beams
     if plan.fine_tunes and held_out:
         validation = Validation(model.to(processes.device), held_out, processes, args)
         state.cider_at_start = validation.scores(["cider"])["cider"]
     if plan.fine_tunes and args.objective == "xe":
-        model = model_setup.with_new_words(model, split)
+        model = model_setup.with_new_words(model, split, further)
     return model.to(processes.device)
 
 
-def set_up_folder(plan: Plan, state: TrainerState, model: Any, split: CachedSplit, processes: Processes) -> None:
+def set_up_folder(
+    plan: Plan, state: TrainerState, model: Any, split: CachedSplit, text: RunText | None, processes: Processes
+) -> None:
     """The run's first writes: its arguments, and the memory and embedded backbone that its checkpoints refer to."""
     config, folder, memory, is_new = model.config, Path(plan.args.output_dir), model.memory, plan.checkpoint is None
     processes.wait()
@@ -94,7 +115,10 @@ def set_up_folder(plan: Plan, state: TrainerState, model: Any, split: CachedSpli
         if memory is None or (plan.args.replace_memory and is_new):
             settings = (config.retrieval_metric, config.regions_per_neighbour, config.exact_search)
             memory = NeighbourMemory(model.extractor, *settings)
-        (remember(memory, split, folder / MEMORY_FOLDER) if is_new else memory).save(folder / MEMORY_FOLDER)
+        if is_new:
+            memory = remember(memory, split, folder / MEMORY_FOLDER)
+            memory = with_text(memory, text.groups, text.bridge, folder / MEMORY_FOLDER) if text else memory
+        memory.save(folder / MEMORY_FOLDER)
     processes.wait()
     model.memory = NeighbourMemory.load(folder / MEMORY_FOLDER)
     state.memory_fingerprint = model.memory.fingerprint

@@ -64,13 +64,14 @@ def plan_stages(recipe: str, flags: Mapping[str, Any], then: str | None, then_fl
     return [first, second]
 
 
-def run_stages(stages: list[Stage], data: DatasetDict, name: str) -> dict[str, Any]:
+def run_stages(stages: list[Stage], data: DatasetDict, name: str, text: Any = None) -> dict[str, Any]:
     if "train" not in data:
         raise DataError(f"The data has no training split, only {', '.join(map(str, data))}. --resplit makes one.")
     for stage in stages:
         plan = plan_command(*stage)
+        trainer = CaptionTrainer(None, plan.args, data["train"], data.get("validation"), text=text, dataset_name=name)
         try:
-            scores = CaptionTrainer(None, plan.args, data["train"], data.get("validation"), dataset_name=name).run(plan)
+            scores = trainer.run(plan)
         except PushError as error:
             if stage is stages[-1]:
                 raise

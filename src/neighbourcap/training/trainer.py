@@ -13,6 +13,7 @@ from datasets import Dataset
 
 from ..data.extraction import CachedSplit, cache_features
 from ..data.processes import Processes
+from ..data.text.reading import read_text
 from ..errors import DataError, SettingError
 from ..models.configuration_base import CaptionConfig
 from ..models.modeling_base import CaptionModel
@@ -29,6 +30,7 @@ from .plan.run_plan import Plan, make_plan, starting_point
 from .plan.schedule import steps_within_budget, with_length
 from .publishing.card import write_run_card
 from .publishing.hub import HubPublisher, PushError
+from .text import RunText
 from .validation import Validation, gain_over_start
 
 logger = logging.getLogger(__name__)
@@ -40,7 +42,8 @@ class CaptionTrainer:
     `model` is a config for a new model, a trained model, or None for `args.model_name_or_path`. The data sets are
     splits of `load_captions`. After `train`, `trainer.model` is the best model; a checkpoint or a larger vocabulary
     makes it a new object. `reward_function(captions, references)` gives one number per caption. `callbacks`,
-    `optimizers` and `optimizer_cls_and_kwargs` are as in transformers' `Trainer`.
+    `optimizers` and `optimizer_cls_and_kwargs` are as in transformers' `Trainer`. `text` is a file or a list of
+    captions without photos.
     """
 
     def __init__(
@@ -50,6 +53,7 @@ class CaptionTrainer:
         train_dataset: Dataset,
         eval_dataset: Dataset | None = None,
         *,
+        text: Any = None,
         reward_function: RewardFunction | None = None,
         dataset_name: str | None = None,
         callbacks: Sequence[Any] | None = None,
@@ -62,6 +66,7 @@ class CaptionTrainer:
         self.model: Any = model
         self.args, self.train_dataset, self.eval_dataset, self.state = args, train_dataset, eval_dataset, TrainerState()
         self._reward = reward_function or (import_reward(args.reward_function) if args.reward_function else None)
+        self._text = {} if text is None else read_text(text, args.strict)
         self._dataset_name = dataset_name or "custom"
         self._callbacks = [each() if isinstance(each, type) else each for each in callbacks or ()]
         self._optimiser = OptimiserChoice(*optimizers, optimizer_cls_and_kwargs)
@@ -93,17 +98,17 @@ class CaptionTrainer:
             callbacks = [stack.enter_context(closing(publisher)), *self._callbacks] if publisher else self._callbacks
 
             datasets = (self.train_dataset, self.eval_dataset)
-            split, held_out, extractor = preparation.cached_splits(plan, *datasets, processes)
-            preparation.check_same_run(plan, state, [split, held_out], processes, optimiser)
-            model = preparation.fitted_model(plan, state, extractor, split, held_out, processes)
+            split, held_out, extractor, text = preparation.cached_data(plan, *datasets, self._text, processes)
+            preparation.check_same_run(plan, state, [split, held_out], self._text, processes, optimiser)
+            model = preparation.fitted_model(plan, state, extractor, split, held_out, text, processes)
             if isinstance(self.model, CaptionModel):
                 self._optimiser.follow(self.model, model)
             self.model = model
             stack.callback(lambda: model.eval().zero_grad())
-            preparation.set_up_folder(plan, state, model, split, processes)
+            preparation.set_up_folder(plan, state, model, split, text, processes)
 
             validation = Validation(model, held_out, processes, args) if held_out else None
-            stepper = self._stepper(args, split, validation, processes)
+            stepper = self._stepper(args, split, text, validation, processes)
             state.validation_due |= plan.fine_tunes and bool(validation)  # so that no result is worse than the start
             TrainingLoop(stepper, state, validation, callbacks).run(plan.checkpoint)
 
@@ -113,17 +118,19 @@ class CaptionTrainer:
             if "verdict" in scores:
                 logger.info(scores["verdict"])
             if processes.is_main:
-                write_run_card(model, self.args, state, self._dataset_name, split, scores, publisher)
+                write_run_card(model, self.args, state, self._dataset_name, split, self._text, scores, publisher)
                 write_json(folder / STATE_FILE, state.stored())
                 write_json(folder / run_folder.SCORES_FILE, scores)
             if failure := processes.gather(publisher.push_model(run_folder.PUBLISHED) if publisher else None)[0]:
                 raise PushError(failure, scores)
         return scores
 
-    def _stepper(self, args: Any, split: CachedSplit, validation: Validation | None, processes: Processes) -> Stepper:
+    def _stepper(
+        self, args: Any, split: CachedSplit, text: RunText | None, validation: Validation | None, processes: Processes
+    ) -> Stepper:
         """Works out what the plan left to the data and the machine, and stores that with the run."""
         given = (self.model, split, args)
-        objective = CrossEntropy(*given) if args.objective == "xe" else SelfCritical(*given, self._reward)
+        objective = CrossEntropy(*given, text) if args.objective == "xe" else SelfCritical(*given, self._reward)
         stepper = Stepper(objective, with_length(args, len(split), processes.count), processes)
         began, steps, batch = time.perf_counter(), stepper.args.max_steps, stepper.args.global_batch_size
         if args.max_steps is None and args.max_train_minutes is not None:

@@ -64,9 +64,22 @@ def weights_source(name: str, options: dict[str, Any]) -> str:
             _announce(f"the vision tower of {name}", tower.end - tower.start)
             _fetch_tower(url, build_hf_headers(token=token), tower, folder)
             return str(folder)
-    with suppress(OSError, httpx.HTTPError):  # loading will say what is wrong
-        _announce(f"all of {name}", get_hf_file_metadata(url, token=token).size or 0)
+    announce_whole(name, options)
     return name
+
+
+def announce_whole(name: str, options: dict[str, Any]) -> None:
+    """Say how large a backbone's weights are, if they are about to be downloaded."""
+    where = {"revision": options.get("revision")}
+    if (
+        Path(name).is_dir()
+        or is_offline_mode()
+        or try_to_load_from_cache(name, _WEIGHTS, options.get("cache_dir"), **where)
+    ):
+        return
+    with suppress(OSError, httpx.HTTPError):  # loading will say what is wrong
+        size = get_hf_file_metadata(hf_hub_url(name, _WEIGHTS, **where), token=options.get("token")).size
+        _announce(f"all of {name}", size or 0)
 
 
 def _announce(what: str, size: int) -> None:

@@ -50,7 +50,7 @@ class RegionExtractor:
         cls, name: str, *, grid: int, pooled: bool, revision: str | None = None, **preprocessing: Any
     ) -> "RegionExtractor":
         """Pin a backbone's revision, and run it once to learn its width."""
-        with _naming_backbone(name):
+        with naming_backbone(name):
             if (found := cached_file(name, "config.json", revision=revision)) is None:
                 raise OSError("it has no config.json.")
             config_file = Path(found)
@@ -100,7 +100,7 @@ class RegionExtractor:
         with _LOADING:
             if self._backbone is None:
                 name = str(self._source)
-                with _naming_backbone(name), quiet_transformers():
+                with naming_backbone(name), quiet_transformers():
                     config = AutoConfig.from_pretrained(name, trust_remote_code=False, **self._hub_options)
                     options = {"dtype": torch.float32, "use_safetensors": True, "trust_remote_code": False}
                     if name != self.spec.backbone:  # embedded in a model
@@ -189,7 +189,7 @@ def quiet_transformers() -> Iterator[None]:
 
 
 @contextmanager
-def _naming_backbone(name: str) -> Iterator[None]:
+def naming_backbone(name: str) -> Iterator[None]:
     try:
         yield
     except NeighbourcapError:

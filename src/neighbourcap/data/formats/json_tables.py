@@ -21,7 +21,7 @@ def read_json(file: AnnotationFile) -> Iterable[Record] | None:
         return None
     document = file.json
     if document is None:
-        return _read_objects(file, _parsed_lines(file))
+        return _read_objects(file, parsed_lines(file))
     if isinstance(document, dict) and not any(map(is_image_name, document)):
         place, names = f"{file.name}, line 1", [value for value in document.values() if is_image_name(value)]
         if "caption" in document and all(map(is_url, names)):  # the metadata of the image beside it
@@ -79,7 +79,7 @@ def _read_objects(file: AnnotationFile, items: Iterable[tuple[str, Any]]) -> Ite
     return read_rows(file, rows, header) if header else None
 
 
-def _parsed_lines(file: AnnotationFile) -> Iterator[tuple[str, Any]]:
+def parsed_lines(file: AnnotationFile) -> Iterator[tuple[str, Any]]:
     for place, line in file.lines():
         try:
             yield place, parse_json(line, place)

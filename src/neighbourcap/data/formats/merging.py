@@ -3,7 +3,7 @@
 import logging
 import posixpath
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 
 from ...errors import DataError
@@ -77,18 +77,21 @@ def _add_record(entry: Entry, record: Record, problems: Problems) -> None:
         entry.group = entry.group or storable(record.group)
         if entry.group != storable(record.group):
             problems.add(record.place, "image in two groups", f"{entry.name} stays in {entry.group!r}")
-    if record.captions is None:
-        return
-    for value in record.captions or [""]:
+    if record.captions is not None:
+        entry.captions += clean_captions(record.captions, record.place, entry.name, problems)
+
+
+def clean_captions(values: Sequence[object], place: str, owner: str, problems: Problems) -> Iterator[str]:
+    for value in values or [""]:
         text = as_text(value)
         if isinstance(value, (dict, list, bytes)) or "\0" in text or storable(text) != text:
-            problems.add(record.place, "unreadable caption", f"that of {entry.name} isn't text")
+            problems.add(place, "unreadable caption", f"that of {owner} isn't text")
         elif len(text) > MAX_CAPTION_CHARACTERS:
-            problems.add(record.place, "caption too long", f"{len(text)} characters, limit {MAX_CAPTION_CHARACTERS}")
+            problems.add(place, "caption too long", f"{len(text)} characters, limit {MAX_CAPTION_CHARACTERS}")
         elif text := " ".join(text.replace("\ufeff", "").split()):
-            entry.captions.append(unicodedata.normalize("NFC", text))
+            yield unicodedata.normalize("NFC", text)
         else:
-            problems.add(record.place, "empty caption", entry.name)
+            problems.add(place, "empty caption", owner)
 
 
 def _in_one_split(entries: list[Entry], problems: Problems) -> list[Entry]:

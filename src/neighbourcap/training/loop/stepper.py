@@ -48,6 +48,7 @@ class Stepper:
         rows = self.processes.share(rows_of_step(step, args.global_batch_size, self.images, args.seed))
         size, progress = args.per_device_train_batch_size, step / args.max_steps
         batches = [self.objective.batch(rows[start : start + size], rng) for start in range(0, len(rows), size)]
+        batches += self.objective.text_batches(step, args.global_batch_size, self.processes, len(batches), rng)
         total_weight = sum(self.processes.gather(sum(batch.weight for batch in batches)))
 
         self.model.train().zero_grad()

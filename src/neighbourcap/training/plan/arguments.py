@@ -15,7 +15,16 @@ _CHOICES = {
     "mixed_precision": ("auto", "no", "bf16", "fp16"),
 }
 _SHARES = ("warmup_ratio", "label_smoothing_factor", "scheduled_sampling", "neighbour_dropout", "lr_decay_factor")
-_MAY_BE_ZERO = (*_SHARES, "seed", "weight_decay", "max_grad_norm", "spare_neighbours", "warmup_steps", "learning_rate")
+_MAY_BE_ZERO = (
+    *_SHARES,
+    "text_share",
+    "seed",
+    "weight_decay",
+    "max_grad_norm",
+    "spare_neighbours",
+    "warmup_steps",
+    "learning_rate",
+)
 
 
 @dataclass
@@ -40,6 +49,7 @@ class CaptionTrainingArguments:
     gradient_accumulation_steps: int = 1
     global_batch_size: int | None = None
     captions_per_image: int = 5
+    text_share: float | None = None
     spare_neighbours: int = 3
     neighbour_dropout: float = 0.1
     # Optimiser
@@ -102,6 +112,8 @@ class CaptionTrainingArguments:
                 raise SettingError(f"{name} must be between 0 and 1, not {value}.")
             if not math.isfinite(value) or value < 0 or (value == 0 and name not in _MAY_BE_ZERO):
                 raise SettingError(f"{name} must be {'0 or more' if name in _MAY_BE_ZERO else 'above 0'}, not {value}.")
+        if (self.text_share or 0) >= 1:
+            raise SettingError(f"text_share must be below 1, since every step needs photos, and not {self.text_share}.")
         if self.objective == "scst" and self.scst_samples < 2 and self.scst_baseline != "greedy":
             raise SettingError(f"The {self.scst_baseline} baseline needs scst_samples of at least 2.")
 

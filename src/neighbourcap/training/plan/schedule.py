@@ -63,7 +63,7 @@ def steps_within_budget(stepper: Any, validation: Any) -> int:
     return steps
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=4)
 def _epoch_order(seed: int, epoch: int, images: int) -> np.ndarray:
     return np.random.default_rng([seed, epoch]).permutation(images)
 

@@ -46,6 +46,7 @@ class Card:
             }
             metadata["model-index"] = [{"name": self.name, "results": [result]}]
         spec = model.extractors[0].spec
+        held = "entries" if model.memory and len(model.memory.photos) < len(model.memory) else "captioned images"
         return _TEMPLATE.read_text(encoding="utf-8").format(
             card=self,
             metadata=_yaml(metadata),
@@ -53,7 +54,7 @@ class Card:
             model_class=type(model).__name__,
             parameters=model.num_parameters() / 1e6,
             features=f"frozen {code(_public_name(spec.backbone))} features" if spec.backbone else spec.describe(),
-            memory=f", and has a memory of {len(model.memory)} captioned images" if model.memory else "",
+            memory=f", and has a memory of {len(model.memory)} {held}" if model.memory else "",
             location=json.dumps(self.location, ensure_ascii=False).replace("`", r"\x60"),
             example="photo.jpg" if spec.backbone else "regions.npy",
             limits="".join(f"\n- {limit}" for limit in self.limits),
@@ -61,7 +62,7 @@ class Card:
 
 
 def write_run_card(
-    model: Any, args: Any, state: TrainerState, data: str, split: Any, scores: dict[str, Any], publisher: Any
+    model: Any, args: Any, state: TrainerState, data: str, split: Any, text: Any, scores: dict[str, Any], publisher: Any
 ) -> None:
     folder, table = Path(args.output_dir), "The run had no validation split, so it has no scores."
     if _rounded_metrics(scores):
@@ -71,9 +72,10 @@ def write_run_card(
             f"(step {state.best_step}). {scores.get('verdict', '')}\n\n{score_table({'Value': scores})}"
         )
     hardware = f"{state.num_processes} {model.device.type.upper()} process{'es' * (state.num_processes > 1)}"
+    more = f", and {sum(map(len, text.values()))} captions without photos" if text else ""
     training = (
         f"{training_summary(args, state)} on {hardware}. The data is {escaped(data)}: {len(split)} images with "
-        f"{sum(map(len, split.table['captions']))} captions.\n\n![Training curves]({CURVES_FILE})\n\n"
+        f"{sum(map(len, split.table['captions']))} captions{more}.\n\n![Training curves]({CURVES_FILE})\n\n"
     ) + settings_block(model.config, args)
     location = publisher.repo_id if publisher else folder.as_posix()
     name = location.rpartition("/")[2] if publisher else folder.resolve().name

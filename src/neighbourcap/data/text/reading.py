@@ -1,0 +1,120 @@
+"""A file of captions without photos, as groups of captions that describe one scene."""
+
+import csv
+import io
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ...errors import DataError
+from ...storage import digest_json
+from ...text.caption_limits import MAX_CAPTIONS_PER_PHOTO
+from ..formats.columns import CAPTION_NAME
+from ..formats.delimited import DELIMITERS
+from ..formats.files import AnnotationFile
+from ..formats.json_tables import parsed_lines
+from ..formats.merging import clean_captions
+from ..formats.options import DataOptions
+from ..formats.records import Problems
+from ..formats.values import as_text, caption_values, plain_name
+
+Groups = dict[str, list[str]]  # by an id that follows from the captions
+Rows = Iterable[tuple[str, Any]]  # a place, and a caption, a list of captions or a row with them
+_TITLE_ROWS = 20
+
+
+def read_text(source: Any, strict: bool = False, encoding: str | None = None) -> Groups:
+    """`source` is a file, or anything that yields captions, lists of captions or rows with `captions`."""
+    problems, is_file = Problems(strict), isinstance(source, str | os.PathLike)
+    name = os.fspath(source) if is_file else "The text"
+    if is_file and not Path(source).is_file():
+        raise DataError(
+            f"{name} isn't a file. --text takes a file with a caption on each line, or rows with `captions`."
+        )
+    if is_file:
+        rows = _rows(AnnotationFile(Path(source), name, DataOptions(encoding=encoding), problems))
+    else:
+        rows = ((f"text[{number}]", row) for number, row in enumerate(source))
+    scenes: dict[str, list[str]] = {}
+    for place, row in rows:
+        scene, cells = _cells(place, row) if isinstance(row, dict) else ("", row)
+        scenes.setdefault(scene or place, []).extend(clean_captions(caption_values(cells), place, "the row", problems))
+    for scene, captions in scenes.items():
+        if len(captions) > MAX_CAPTIONS_PER_PHOTO:
+            raise DataError(
+                f"{scene} has {len(captions)} captions of one scene. The limit is {MAX_CAPTIONS_PER_PHOTO}."
+            )
+    problems.log()
+    if not any(scenes.values()):
+        raise DataError(f"{name} holds no caption.")
+    return {f"text-{digest_json(captions)[:16]}": captions for captions in scenes.values() if captions}
+
+
+def _cells(place: str, row: dict[str, Any]) -> tuple[str, list[Any]]:
+    """The scene that a row names, if any, and its cells of captions."""
+    names = {key: plain_name(key) for key in row}
+    kinds = {key: match[2] for key, name in names.items() if (match := CAPTION_NAME.fullmatch(name))}
+    columns = [key for key, kind in kinds.items() if kind == "caption"] or list(kinds)
+    if len({kinds[key] for key in columns}) != 1:
+        raise DataError(f"{place}: name one column `captions`. This row has: {', '.join(map(str, row)) or 'none'}.")
+    scene = next((as_text(row[key]) for key, name in names.items() if name in ("imageid", "group")), "")
+    return scene and f"The id {scene}", [
+        text for key in columns if as_text(row[key]) for text in caption_values(row[key])
+    ]
+
+
+def _rows(file: AnnotationFile) -> Rows:
+    suffix = file.path.suffix.lower()
+    if suffix == ".parquet":
+        try:
+            rows = pq.read_table(file.path).to_pylist()
+        except pa.ArrowException as error:
+            raise DataError(f"{file.name} is damaged or isn't a Parquet file: {error}") from error
+    elif "\0" in file.head:
+        raise DataError(f"{file.name} isn't text. Save it as a .txt, .csv, .jsonl or .parquet file.")
+    elif not file.head.strip():
+        return file.lines()
+    elif suffix in (".csv", ".tsv"):
+        return _table(file)
+    elif suffix not in (".json", ".jsonl", ".ndjson") and not file.head.lstrip().startswith('{"'):
+        return file.lines()
+    elif suffix != ".json" or (document := file.json) is None:
+        return parsed_lines(file)
+    else:  # COCO keeps its rows under `annotations`
+        rows = document.get("annotations", [document]) if isinstance(document, dict) else document
+    if not isinstance(rows, list):
+        raise DataError(f"{file.name} should hold a list of captions, or of rows with `captions`.")
+    return ((f"{file.name}, row {number}", row) for number, row in enumerate(rows, 1))
+
+
+def _header(lines: list[str]) -> tuple[int, str, list[str]] | None:
+    """The first line that names a column of captions: its number, its separator and its cells."""
+    for number, line in enumerate(lines[:_TITLE_ROWS], 1):
+        readings = {delimiter: next(csv.reader([line], delimiter=delimiter), []) for delimiter in DELIMITERS}
+        delimiter = max(readings, key=lambda delimiter: len(readings[delimiter]))
+        if any(CAPTION_NAME.fullmatch(plain_name(cell)) for cell in readings[delimiter]):
+            return number, delimiter, readings[delimiter]
+    return None
+
+
+def _table(file: AnnotationFile) -> Iterator[tuple[str, Any]]:
+    lines = file.text.split("\n")
+    if (header := _header(lines)) is None:
+        raise DataError(f"{file.name} has no header with `captions`. For a caption on each line, name the file .txt.")
+    above, delimiter, names = header
+    reader = csv.reader(io.StringIO("\n".join(lines[above:])), delimiter=delimiter, strict=True)
+    try:
+        for cells in (cells for cells in reader if any(map(str.strip, cells))):
+            place = f"{file.name}, line {above + reader.line_num}"
+            if len(names) == 1:  # there is nothing to separate, so a separator is part of the caption
+                yield place, delimiter.join(cells)
+            elif any(cells[len(names) :]):
+                file.problems.add(place, "unreadable row", "it has more cells than the header")
+            else:
+                yield place, dict(zip(names, cells + [""] * len(names), strict=False))
+    except csv.Error as error:
+        raise DataError(f"{file.name}, line {above + reader.line_num}: a quote isn't closed ({error}).") from error

@@ -1,0 +1,59 @@
+"""The half of a backbone such as SigLIP2 that reads text. Only captions without photos need it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AutoConfig, AutoModel, AutoTokenizer
+
+from ..acceleration.int8 import int8_layer, quantise
+from ..acceleration.quick_layers import quicken
+from ..errors import SettingError
+from .downloads import announce_whole
+from .extractor import naming_backbone, quiet_transformers
+from .feature_spec import FeatureSpec
+
+_BATCH = 8  # the activations of more texts fall out of the processor's cache
+
+
+class TextTower:
+    """Making one checks that the backbone has a text tower. Its weights are loaded for the first text."""
+
+    def __init__(self, spec: FeatureSpec) -> None:
+        self.spec, self._options = spec, {"revision": spec.revision, "trust_remote_code": False}
+        config = None
+        if spec.backbone is not None:
+            with naming_backbone(spec.backbone), quiet_transformers():
+                config = getattr(AutoConfig.from_pretrained(spec.backbone, **self._options), "text_config", None)
+        if config is None:
+            raise SettingError(
+                "Captions without photos need a backbone that reads text too, such as the default one, SigLIP2. "
+                f"There is no text tower in {spec.backbone or 'precomputed regions'}."
+            )
+        if not spec.pooled:
+            raise SettingError("Captions without photos stand for a pooled output, so they need pooled_region=true.")
+        self._length: int = config.max_position_embeddings
+        self.width: int = getattr(config, "projection_size", None) or config.hidden_size
+
+    @cached_property
+    def _parts(self) -> tuple[Any, Any]:
+        name = str(self.spec.backbone)
+        announce_whole(name, self._options)
+        with naming_backbone(name), quiet_transformers():
+            tokenizer = AutoTokenizer.from_pretrained(name, **self._options)
+            tower = AutoModel.from_pretrained(
+                name, dtype=torch.float32, use_safetensors=True, **self._options
+            ).text_model
+        if int8_layer() is not None:  # twice as fast, and a word's vector keeps a cosine of 0.99 to the exact one
+            quantise(tower)
+        quicken(tower)
+        return tokenizer, tower.eval()
+
+    @torch.no_grad()
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        """(texts, width). SigLIP computes in its padding, so every text has the full length."""
+        tokenizer, tower = self._parts
+        ids = tokenizer(list(texts), padding="max_length", truncation=True, max_length=self._length).input_ids
+        return torch.cat([tower(input_ids=part).pooler_output for part in torch.tensor(ids).split(_BATCH)]).numpy()
