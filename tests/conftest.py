@@ -107,3 +107,12 @@ def reader_dir(tmp_path_factory, toy_data, two_towers):
     folder = tmp_path_factory.mktemp("reader")
     toy_world.make_trainer(toy_data, two_towers, folder, "aia", max_steps=120, learning_rate=0.02, dropout=0).train()
     return folder
+
+
+@pytest.fixture(scope="session")
+def open_dir(tmp_path_factory, toy_data, two_towers):
+    """A model with open attributes. Its text tower is random, so a photo's keywords mean nothing."""
+    folder = tmp_path_factory.mktemp("open")
+    settings = {"max_steps": 500, "learning_rate": 0.015, "dropout": 0, "region_dropout": 0, "wanted_word_share": 0.5}
+    toy_world.make_trainer(toy_data, two_towers, folder, open_attributes=3, **settings).train()
+    return folder

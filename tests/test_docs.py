@@ -22,7 +22,9 @@ def snippets_of(page):
 
 
 @pytest.mark.parametrize("page", list(filter(snippets_of, PAGES)), ids=lambda page: page.name)
-def test_the_snippets_run(page, request, model_dir, attribute_dir, toy_dir, backbone_dir, photo_files, tmp_path, monkeypatch):
+def test_the_snippets_run(
+    page, request, model_dir, attribute_dir, toy_dir, backbone_dir, photo_files, tmp_path, monkeypatch
+):
     """In the toy world, so that nothing is downloaded."""
     folders = {"runs/attribute": attribute_dir, "user/name": model_dir, "my-folder": toy_dir}
     folders |= {"runs/reader": request.getfixturevalue("reader_dir")} if page.name == "text.md" else {}

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from .data.memory_edits import add_to_memory, build_memory, remove_from_memory
     from .data.memory_export import export_memory
     from .data.neighbours import attach_neighbours
+    from .data.text.keywords import add_keywords
     from .inference.evaluation import evaluate_model
     from .inference.pipeline import CaptionPipeline, pipeline
     from .metrics.caption_metric import CaptionMetric
@@ -55,6 +56,7 @@ __all__ = [
     "Decoder",
     "NeighbourMemory",
     "NeighbourcapError",
+    "add_keywords",
     "add_to_memory",
     "attach_neighbours",
     "build_demo",
@@ -80,6 +82,7 @@ _LAZY = {
     "CaptionPipeline": "inference.pipeline",
     "CaptionTrainer": "training.trainer",
     "CaptionTrainingArguments": "training.plan.arguments",
+    "add_keywords": "data.text.keywords",
     "add_to_memory": "data.memory_edits",
     "attach_neighbours": "data.neighbours",
     "build_demo": "apps.demo",

@@ -52,6 +52,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     add("--length_penalty", type=float, metavar="X", help="larger values favour longer captions among the beams")
     add("--attributes", type=_words, metavar="A,B", help="steer an attribute-driven model towards these words")
     add("--banned_attributes", type=_words, metavar="A,B", help="attributes that it may not predict")
+    add("--add_keywords", type=_words, metavar="A,B", help="further things that it may find and name")
     add("--steering_strength", type=float, metavar="X", help="how hard those two push their words; default: 5")
     add("--backbone_precision", choices=PRECISIONS, help="int8 is faster on x86 CPUs; default: as in training")
     add("--batch_size", type=_positive, default=16, metavar="N")
@@ -62,6 +63,10 @@ def load_model(args: argparse.Namespace) -> Captioner:
     model: Any = load_captioner(args.model or STARTER_FOLDER, revision=args.revision)
     if args.backbone_precision:
         model.set_backbone_precision(args.backbone_precision)
+    if args.add_keywords:
+        from ..data.text.keywords import add_keywords
+
+        add_keywords(model, args.add_keywords)
     if args.memory:
         model.memory = open_memory(args.memory)
     return model

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output_dir", metavar="DIR", help="where the model goes")
     parser.add_argument("--recipe", default="default", help=f"a YAML file, or one of: {', '.join(recipe_names())}")
     parser.add_argument(
-        "--then", metavar="RECIPE", help="a second stage, such as scst; --then.KEY VALUE sets its settings"
+        "--then", metavar="RECIPE", help="a second stage, such as scst, or none; --then.KEY VALUE sets its settings"
     )
     add_text_argument(parser)
     add_data_arguments(parser)

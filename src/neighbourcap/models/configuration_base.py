@@ -7,7 +7,7 @@ from transformers import PreTrainedConfig
 
 from ..errors import SettingError, unknown_choice
 from ..memory.search import METRICS
-from ..storage import FORMAT_VERSIONS, check_format
+from ..storage import check_format
 from ..text.tokenizers import TOKENIZER_TYPES, SpecialTokens
 from ..vision.feature_spec import PRECISIONS
 
@@ -19,7 +19,7 @@ RUN_FOLDER = "../"  # a checkpoint refers to its run's memory and backbone
 class StoredConfig(PreTrainedConfig):
     """What single models and ensembles share."""
 
-    format_version: int = FORMAT_VERSIONS["model"]
+    format_version: int = 1  # the oldest that can hold the model, so that earlier releases open all that they can
     vocab_size: int = 1000
     max_caption_tokens: int | None = None  # None: enough for nearly all training captions
     pad_token_id: int = SpecialTokens().pad
@@ -59,6 +59,7 @@ class CaptionConfig(StoredConfig):
     # Text
     tokenizer_type: str = "open"
     min_word_count: int | None = None
+    max_subwords: int = 8000
     # Sizes
     node_size: int | None = 256  # None: regions are read as they are
     embedding_size: int = 256
@@ -134,6 +135,11 @@ class CaptionConfig(StoredConfig):
     def item_size(self) -> int:
         """The width of what a refiner and a decoder read."""
         return self.node_size or self.region_size
+
+    @property
+    def needs_text_tower(self) -> bool:
+        """Whether making such a model does. Captioning never does."""
+        return False
 
     @property
     def reads_neighbours(self) -> bool:

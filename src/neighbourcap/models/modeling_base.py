@@ -18,6 +18,7 @@ from ..acceleration.devices import mapped_device
 from ..errors import SettingError, StorageError
 from ..memory.memory import Identity, NeighbourMemory
 from ..retrieval.closeness import NeighbourScale
+from ..retrieval.keywords import KeywordIndex
 from ..retrieval.retriever import Retrieved, retrieve
 from ..text.caption_encoder import IGNORED_LABEL
 from ..vision.extractor import RegionExtractor
@@ -55,6 +56,7 @@ class CaptionModel(Captioner):
         self.image_encoder = ImageEncoder(config)
         self.language_model = SequenceModel(config, config.vocab_size, self.special, decoder)
         self.neighbour_scale = NeighbourScale(config.region_size)
+        self.keywords: KeywordIndex | None = None
         spec = FeatureSpec(**config.features) if config.features else FeatureSpec(config.region_size)
         self.extractor = RegionExtractor(spec)
         self._memory: NeighbourMemory | None = None
@@ -100,7 +102,7 @@ class CaptionModel(Captioner):
     def fit_config(cls, config: Any, captions: Iterable[str]) -> None:
         """Fill in what a new model of this family takes from its training captions."""
 
-    def training_inputs(self, references: Iterable[Sequence[str]]) -> dict[str, Tensor]:
+    def training_inputs(self, references: Iterable[Sequence[str]]) -> dict[str, Any]:
         """Further arguments of `forward` that this family derives from each image's captions."""
         return {}
 

@@ -11,7 +11,7 @@ from ..errors import SettingError
 from ..text.caption_encoder import IGNORED_LABEL
 from ..text.tokenizers import SpecialTokens
 from .configuration_base import CaptionConfig
-from .decoders.base import Context, Decoder, Rows, State
+from .decoders.base import Context, Decoder, Rows, State, Step
 from .decoders.loop_linear import LoopLinear, loop_linear, time_loop
 from .dropout import Dropout
 
@@ -56,6 +56,12 @@ class SequenceModel(nn.Module):
         distinct, places = ids.unique(return_inverse=True)  # without dropout, a word is projected once
         return self.decoder.word_projection(self.embed(distinct)).index_select(0, places)
 
+    def _initial_state(self, context: Context) -> State:
+        return self.decoder.initial_state(context)
+
+    def _step(self, ids: Tensor, words: Tensor, state: State, context: Context, rows: Rows) -> Step:
+        return self.decoder.step(words, state, context, rows)
+
     def unroll(
         self, ids: Tensor, mask: Tensor, context: Context, state: State | None = None, own_word_share: float = 0.0
     ) -> Unrolled:
@@ -78,7 +84,7 @@ class SequenceModel(nn.Module):
         order, positions = (part.to(ids.device, non_blocking=ids.is_cuda) for part in (order, positions))
         rows = Rows(order, images, len(ids) // images)
         if state is None:
-            state = tuple(map(rows.of_image, self.decoder.initial_state(context)))
+            state = tuple(map(rows.of_image, self._initial_state(context)))
         else:
             state = tuple(part.index_select(0, order) for part in state)
 
@@ -87,13 +93,13 @@ class SequenceModel(nn.Module):
         outputs: list[Tensor] = []
         attention, finished = [], []
         with time_loop():
-            for count, words in zip(counts, inputs, strict=True):
+            for count, own, words in zip(counts, tokens.split(counts), inputs, strict=True):
                 if count < len(state[0]):
                     state, done = zip(*(part.split([count, len(part) - count]) for part in state), strict=True)
                     finished.append(done)
                 if own_word_share:
-                    words = self._words(self._mix_in_own(words, outputs[-1], own_word_share) if outputs else words)
-                output, state, weights = self.decoder.step(words, state, context, rows._replace(numbers=order[:count]))
+                    words = self._words(own := self._mix_in_own(own, outputs[-1], own_word_share) if outputs else own)
+                output, state, weights = self._step(own, words, state, context, rows._replace(numbers=order[:count]))
                 outputs.append(output)
                 attention += [] if weights is None else [weights]
         unsorted = order.argsort()
@@ -129,7 +135,7 @@ class SequenceModel(nn.Module):
 
         `choose(logits, tokens so far, row numbers)` picks the next token of each running row.
         """
-        start = self.decoder.initial_state(context)
+        start = self._initial_state(context)
         device = start[0].device
         rows = Rows(torch.arange(len(start[0]) * per_image, device=device), len(start[0]), per_image)
         state = tuple(map(rows.of_image, start))
@@ -138,7 +144,7 @@ class SequenceModel(nn.Module):
         with time_loop():
             for length in range(1, max_steps + 1):
                 so_far = ids[rows.numbers, :length]
-                output, state, _ = self.decoder.step(self._words(so_far[:, -1]), state, context, rows)
+                output, state, _ = self._step(so_far[:, -1], self._words(so_far[:, -1]), state, context, rows)
                 chosen = ids[rows.numbers, length] = choose(self.logits(output), so_far, rows.numbers)
                 going_on = (chosen != self.special.end).nonzero()[:, 0]
                 if not len(going_on):

@@ -40,12 +40,14 @@ class SpecialTokens(NamedTuple):
         return (ids != self.pad) & ((ids == self.end).cumsum(1) - (ids == self.end).long() == 0)
 
 
-def train_tokenizer(captions: Iterable[str], tokenizer_type: str, min_count: int | None = None) -> Any:
+def train_tokenizer(
+    captions: Iterable[str], tokenizer_type: str, min_count: int | None = None, max_subwords: int = 8000
+) -> Any:
     backend = _blank_open_tokenizer() if tokenizer_type == "open" else _blank_word_tokenizer()
     counts = _count_words(backend, captions)
     frequent = _frequent_words(backend, counts, min_count)
     if tokenizer_type == "open":
-        _train_subwords(backend, counts, set(frequent))
+        _train_subwords(backend, counts, set(frequent), max_subwords)
     return _wrap(_with_words(backend, frequent))
 
 
@@ -90,11 +92,11 @@ def _frequent_words(backend: Tokenizer, counts: Counter[str], min_count: int | N
     return sorted(words, key=lambda word: (-counts[word], word))
 
 
-def _train_subwords(backend: Tokenizer, counts: Counter[str], frequent: set[str]) -> None:
+def _train_subwords(backend: Tokenizer, counts: Counter[str], frequent: set[str], most: int) -> None:
     """Subwords serve only the rare words, so their number follows the amount of rare text."""
     rare = [word for word in sorted(counts) if word not in frequent for _ in range(counts[word])]
     alphabet = pre_tokenizers.ByteLevel.alphabet()
-    merges = min(max(sum(map(len, rare)) // 100, 256), 8000)
+    merges = min(max(sum(map(len, rare)) // 100, 256), most)
     trainer = trainers.BpeTrainer(
         vocab_size=len(alphabet) + merges,
         min_frequency=2,

@@ -11,10 +11,13 @@ import numpy as np
 import torch
 
 from ..data.extraction import CachedSplit
+from ..data.feature_cache import CacheDir
+from ..data.text.keywords import extend_index
 from ..models.adjusting import family_of, rebuilt
 from ..models.configuration_base import CaptionConfig
 from ..models.modeling_base import CaptionModel
 from ..text.caption_encoder import CaptionEncoder
+from ..text.keywords import general_keywords
 from ..text.tokenizers import extend_tokenizer, train_tokenizer
 from ..vision.extractor import RegionExtractor
 
@@ -26,11 +29,17 @@ _TOKEN_LIMITS = (16, 200)
 
 
 def new_model(
-    config: CaptionConfig, extractor: RegionExtractor, split: CachedSplit, further: Sequence[str] = ()
+    config: CaptionConfig,
+    extractor: RegionExtractor,
+    split: CachedSplit,
+    further: Sequence[str] = (),
+    cache_dir: CacheDir = None,
 ) -> CaptionModel:
     """`further` are captions to learn besides the split's."""
     config, spec = copy.deepcopy(config), extractor.spec
-    tokenizer = train_tokenizer(_all_captions(split, further), config.tokenizer_type, config.min_word_count)
+    tokenizer = train_tokenizer(
+        _all_captions(split, further), config.tokenizer_type, config.min_word_count, config.max_subwords
+    )
     config.fit_tokenizer(tokenizer)
     config.max_caption_tokens = _fit_length(tokenizer, _all_captions(split, further), config.max_caption_tokens)
     config.features, config.region_size, config.pooled_region = asdict(spec), spec.width, spec.pooled
@@ -42,10 +51,13 @@ def new_model(
     family.fit_config(config, _all_captions(split, further))
     model = family(config)
     model.tokenizer, model.extractor = tokenizer, extractor
+    count = min(len(split), max(200, _STATISTICS_REGIONS // len(split.regions(0))))
+    photos = [torch.from_numpy(split.regions(row)) for row in np.linspace(0, len(split) - 1, count).astype(int)]
     if config.standardise_regions:
-        count = min(len(split), max(200, _STATISTICS_REGIONS // len(split.regions(0))))
-        rows = np.linspace(0, len(split) - 1, count).astype(int)
-        model.image_encoder.projection.fit([torch.from_numpy(split.regions(row)) for row in rows])
+        model.image_encoder.projection.fit(photos)
+    if model.keywords is not None:
+        extend_index(model, general_keywords(), cache_dir)
+        model.keywords.fit(torch.stack([photo[0] for photo in photos]), _all_captions(split, further))
     return model
 
 

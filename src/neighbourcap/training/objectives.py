@@ -19,10 +19,13 @@ from ..errors import SettingError, TrainingError
 from ..metrics.caption_stats import dangling_share
 from ..metrics.reward import CiderReward
 from ..text.caption_encoder import IGNORED_LABEL
+from .caption_choice import typical_captions
 from .plan.schedule import rows_of_step
 from .text import RunText
+from .word_lessons import WordLessons, holds
 
 RewardFunction = Callable[[list[str], list[list[str]]], Sequence[float]]
+_MISSED_WORD = 0.5
 
 
 @dataclass
@@ -36,15 +39,33 @@ class Objective:
     """Makes a batch of some rows, and gives its loss and what else there is to log."""
 
     batch: Callable[..., Batch]
+    _text_batch: Callable[..., Batch]
     loss: Callable[..., tuple[Tensor, dict[str, Any]]]
 
-    def __init__(self, model: Any, split: CachedSplit, args: Any) -> None:
+    def __init__(self, model: Any, split: CachedSplit, args: Any, text: RunText | None, typical: int | None) -> None:
         self.model, self.args, self.images = model, args, len(split)
         self.collator = Collator(model, split, args.spare_neighbours, args.neighbour_dropout)
+        self._lessons = None if model.keywords is None else WordLessons(model.keywords, args.wanted_word_share)
+        self._text_per_image = text.per_image if text else 0.0
+        if text and text.per_image:
+            learned = typical_captions(list(text.groups.values()), typical)
+            self._text = TextCollator(text.groups, learned, text.bridge, self.collator)
 
     def text_batches(self, step: int, images: int, processes: Processes, parts: int, rng: Any) -> list[Batch]:
         """This process's captions without photos, for a step with `images` photos in all."""
-        return []
+        if not self._text_per_image:
+            return []
+        count = math.ceil(self._text_per_image * images)
+        rows = processes.share(rows_of_step(step, count, len(self._text), self.args.seed))
+        return [self._text_batch(rows[part::parts], rng) for part in range(min(parts, len(rows)))]
+
+    def _varied(
+        self, inputs: dict[str, Any], captions: list[list[str]], rng: np.random.Generator
+    ) -> tuple[dict[str, Any], list[list[str]]]:
+        if self._lessons is None:
+            return inputs, captions
+        changes, captions = self._lessons.vary(inputs["regions"], captions, rng)
+        return inputs | changes, captions
 
     def frozen_parameters(self, progress: float) -> list[nn.Parameter]:
         return []
@@ -52,23 +73,31 @@ class Objective:
 
 class CrossEntropy(Objective):
     def __init__(self, model: Any, split: CachedSplit, args: Any, text: RunText | None = None) -> None:
-        super().__init__(model, split, args)
-        self._text = None if text is None else (text.per_image, TextCollator(text.groups, text.bridge, self.collator))
-
-    def text_batches(self, step: int, images: int, processes: Processes, parts: int, rng: Any) -> list[Batch]:
-        if self._text is None:
-            return []
-        per_image, collator = self._text
-        rows = processes.share(rows_of_step(step, math.ceil(per_image * images), len(collator), self.args.seed))
-        made = (collator.batch(rows[part::parts], rng) for part in range(min(parts, len(rows))))
-        return [self._weighed(inputs, references) for inputs, references in made]
+        super().__init__(model, split, args, text, args.typical_captions)
+        count = args.typical_captions
+        self._typical = typical_captions(split.table["captions"][:], count) if count else None
 
     def batch(self, rows: Sequence[int], rng: np.random.Generator) -> Batch:
-        references = self.collator.references(rows)
-        images = self.collator.images(rows, rng)
-        return self._weighed(images | self.collator.captions(references, self.args.captions_per_image, rng), references)
+        learned = references = self.collator.references(rows)
+        if self._typical:
+            learned = [[own[number] for number in self._typical[row]] for row, own in zip(rows, learned, strict=True)]
+        return self._with_captions(self.collator.images(rows, rng), learned, references, rng)
 
-    def _weighed(self, inputs: dict[str, Any], references: list[list[str]]) -> Batch:
+    def _text_batch(self, rows: Sequence[int], rng: np.random.Generator) -> Batch:
+        lessons = self._text.lessons(rows)
+        learned, references = [[own[number]] for own, number in lessons], [own for own, _ in lessons]
+        return self._with_captions(self._text.images(rows, rng), learned, references, rng)
+
+    def _with_captions(
+        self, inputs: dict[str, Any], learned: list[list[str]], references: list[list[str]], rng: np.random.Generator
+    ) -> Batch:
+        inputs, learned = self._varied(inputs, learned, rng)
+        for image, wanted in enumerate(inputs.get("attributes", ())):
+            if fitting := [text for text in learned[image] if holds(text, wanted)]:
+                learned[image] = fitting
+            else:  # as for a word that the caption has with a capital letter
+                wanted.clear()
+        inputs |= self.collator.captions(learned, self.args.captions_per_image, rng)
         tokens = float((inputs["labels"][:, 1:] != IGNORED_LABEL).sum())
         return Batch(inputs | self.model.training_inputs(references), references, tokens)
 
@@ -89,13 +118,23 @@ class CrossEntropy(Objective):
 class SelfCritical(Objective):
     """Samples through `forward`, where DDP sees it, so one pass gives the captions and their gradient."""
 
-    def __init__(self, model: Any, split: CachedSplit, args: Any, reward: RewardFunction | None = None) -> None:
-        super().__init__(model, split, args)
+    def __init__(
+        self,
+        model: Any,
+        split: CachedSplit,
+        args: Any,
+        reward: RewardFunction | None = None,
+        text: RunText | None = None,
+    ) -> None:
+        super().__init__(model, split, args, text, None)
         self._reward: Any = reward or CiderReward(split.table["captions"])
 
     def batch(self, rows: Sequence[int], rng: np.random.Generator) -> Batch:
-        references = self.collator.references(rows)
-        return Batch(self.collator.images(rows, rng), references, len(rows))
+        return Batch(*self._varied(self.collator.images(rows, rng), self.collator.references(rows), rng), len(rows))
+
+    def _text_batch(self, rows: Sequence[int], rng: np.random.Generator) -> Batch:
+        references = [own for own, _ in self._text.lessons(rows)]
+        return Batch(*self._varied(self._text.images(rows, rng), references, rng), len(rows))
 
     def loss(self, wrapped: nn.Module, batch: Batch, progress: float) -> tuple[Tensor, dict[str, Any]]:
         # The policy is the model without dropout. `eval()` would do, but cuDNN's LSTM has no gradient in that mode.
@@ -106,19 +145,29 @@ class SelfCritical(Objective):
         inputs = batch.inputs | self.model.training_inputs(batch.references)
         output = wrapped(**inputs, num_samples=self.args.scst_samples, temperature=self.args.scst_temperature)
         texts, rewards = self._rewards(output.sequences, batch.references)
-        is_greedy = self.args.scst_baseline == "greedy"
-        greedy = self._rewards(self._greedy(batch), batch.references)[1] if is_greedy else None
+        rewards = rewards - self._misses(texts, batch)
+        greedy = None
+        if self.args.scst_baseline == "greedy":
+            greedy_texts, greedy = self._rewards(self._greedy(inputs), batch.references)
+            greedy = greedy - self._misses(greedy_texts, batch)
         advantage = advantages(rewards, self.args.scst_baseline, greedy).flatten().to(self.model.device)
         # Per token of the longest caption allowed: a constant, so that the split into batches changes nothing.
         loss = (advantage * output.token_losses.sum(1)).mean() / self.model.max_new_tokens
         logs = {"reward": rewards.mean(), "advantage": advantage.abs().mean(), "dangling_share": dangling_share(texts)}
         return loss + sum(output.family_losses().values()), logs | output.family_losses()
 
+    def _misses(self, texts: list[str], batch: Batch) -> Tensor:
+        """(images, samples): what a caption loses for leaving out a wanted word. CIDEr alone would forgive that."""
+        images = len(batch.references)
+        wanted, per_image = batch.inputs.get("attributes", [[]] * images), len(texts) // images
+        missed = [not holds(text, wanted[row // per_image]) for row, text in enumerate(texts)]
+        return _MISSED_WORD * torch.tensor(missed).view(images, per_image)
+
     @torch.no_grad()
-    def _greedy(self, batch: Batch) -> Tensor:
+    def _greedy(self, inputs: dict[str, Any]) -> Tensor:
         unwritten = torch.tensor(self.model.special.unwritten, device=self.model.device)
         return self.model.language_model.continue_freely(
-            self.model.encode(**batch.inputs).context,
+            self.model.encode(**inputs).context,
             1,
             self.model.max_new_tokens,
             lambda logits, *_: logits.index_fill(1, unwritten, -torch.inf).argmax(1),

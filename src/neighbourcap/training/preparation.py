@@ -18,7 +18,9 @@ from ..memory.memory import NeighbourMemory
 from ..models.configuration_base import BACKBONE_FOLDER, MEMORY_FOLDER
 from ..models.modeling_base import CaptionModel
 from ..storage import digest_json, write_json
+from ..vision.text_tower import TextTower
 from . import model_setup
+from .caption_choice import as_sentence
 from .checkpoints import ARGUMENTS_FILE, TrainerState
 from .plan.run_plan import START_ANEW, Plan
 from .run_folder import clear_run
@@ -39,12 +41,17 @@ def cached_data(
     config = start.config if isinstance(start, CaptionModel) else start
     metric = getattr(getattr(start, "memory", None), "metric", config.retrieval_metric)
     tower = text_tower_for(extractor.spec, metric) if text else None
+    if config is start and config.needs_text_tower:
+        TextTower(extractor.spec)  # refuses a backbone without one now, and not after the extraction
     options = (extractor, plan.args.cache_dir, processes, plan.args.strict)
     split, held_out = cache_features(train, *options), cache_features(validation, *options) if validation else None
     if len(split) < processes.count:
         raise DataError(f"Only {len(split)} training images could be read, and each process needs one.")
     if not held_out:
         logger.warning("There is no validation split, so the last model is kept and no score says how good it is.")
+    if plan.args.sentence_case:
+        text = {name: list(map(as_sentence, captions)) for name, captions in text.items()}
+        split.table = split.table.map(lambda own: {"captions": list(map(as_sentence, own))}, input_columns="captions")
     return split, held_out, extractor, RunText.of(text, tower, split, plan.args) if tower else None
 
 
@@ -83,10 +90,10 @@ def fitted_model(
 ) -> CaptionModel:
     """A model that is fine-tuned is scored first, with the vocabulary and the memory that it came with."""
     args, model = plan.args, plan.start
-    further = list(text.learned_captions()) if text and plan.checkpoint is None else []
+    further = list(text.learned_captions()) if text and plan.checkpoint is None and args.objective == "xe" else []
     torch.manual_seed(args.seed)
     if not isinstance(model, CaptionModel):
-        model = model_setup.new_model(model, extractor, split, further)
+        model = model_setup.new_model(model, extractor, split, further, args.cache_dir)
     model.generation_config.num_beams = args.generation_num_beams or model.generation_config.num_beams
     if plan.fine_tunes and held_out:
         validation = Validation(model.to(processes.device), held_out, processes, args)

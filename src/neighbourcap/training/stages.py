@@ -12,7 +12,7 @@ from ..errors import DataError, SettingError
 from . import run_folder
 from .checkpoints import ARGUMENTS_FILE
 from .plan.arguments import CaptionTrainingArguments
-from .plan.recipes import read_recipe, split_settings, typed_settings
+from .plan.recipes import next_recipe, read_recipe, split_settings, typed_settings
 from .plan.run_plan import plan_command
 from .publishing.hub import PushError
 from .trainer import CaptionTrainer
@@ -43,6 +43,7 @@ def plan_stages(recipe: str, flags: Mapping[str, Any], then: str | None, then_fl
     args = first.arguments()
     folder, resume = Path(args.output_dir), args.resume_from_checkpoint
     has_last_stage = (folder / ARGUMENTS_FILE).exists()
+    then = None if then == "none" else then or next_recipe(recipe)
     if then is None:
         if then_flags:
             raise SettingError(f"--then.{next(iter(then_flags))} needs a second stage, such as --then scst.")

@@ -1,5 +1,6 @@
 """A run's captions without photos: how they are placed, and how much of each step they make up."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -26,10 +27,12 @@ class RunText:
         references = split.table["captions"][:]
         rows = np.linspace(0, len(split) - 1, min(len(split), MOST_PHOTOS)).round().astype(int).tolist()
         photos = [(split.regions(row)[0].copy(), references[row]) for row in rows]
-        with_photos = sum(min(len(captions), args.captions_per_image) for captions in references)
-        without = sum(map(len, groups.values()))
+        # SCST learns once from a photo, however many captions it has.
+        per_photo = min(args.captions_per_image, args.typical_captions or math.inf) if args.objective == "xe" else 1
+        with_photos = sum(min(len(captions), per_photo) for captions in references)
+        without = sum(map(len, groups.values())) if args.objective == "xe" else 0
         share = min(without / (without + with_photos), _MOST_TEXT) if args.text_share is None else args.text_share
-        per_image = share / (1 - share) * with_photos / len(split) if args.objective == "xe" else 0.0
+        per_image = share / (1 - share) * with_photos / len(split)
         return cls(groups, Bridge(photos, groups.values(), tower, args.cache_dir), per_image)
 
     def learned_captions(self) -> Iterator[str]:

@@ -130,7 +130,7 @@ class CaptionTrainer:
     ) -> Stepper:
         """Works out what the plan left to the data and the machine, and stores that with the run."""
         given = (self.model, split, args)
-        objective = CrossEntropy(*given, text) if args.objective == "xe" else SelfCritical(*given, self._reward)
+        objective = CrossEntropy(*given, text) if args.objective == "xe" else SelfCritical(*given, self._reward, text)
         stepper = Stepper(objective, with_length(args, len(split), processes.count), processes)
         began, steps, batch = time.perf_counter(), stepper.args.max_steps, stepper.args.global_batch_size
         if args.max_steps is None and args.max_train_minutes is not None:

@@ -1,4 +1,4 @@
-"""The half of a backbone such as SigLIP2 that reads text. Only captions without photos need it."""
+"""The half of a backbone such as SigLIP2 that reads text. Captioning never needs it."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -29,11 +29,11 @@ class TextTower:
                 config = getattr(AutoConfig.from_pretrained(spec.backbone, **self._options), "text_config", None)
         if config is None:
             raise SettingError(
-                "Captions without photos need a backbone that reads text too, such as the default one, SigLIP2. "
+                "Captions without photos and open attributes need a backbone that reads text too, such as SigLIP2. "
                 f"There is no text tower in {spec.backbone or 'precomputed regions'}."
             )
         if not spec.pooled:
-            raise SettingError("Captions without photos stand for a pooled output, so they need pooled_region=true.")
+            raise SettingError("Text is compared with a photo's pooled output, so it needs pooled_region=true.")
         self._length: int = config.max_position_embeddings
         self.width: int = getattr(config, "projection_size", None) or config.hidden_size
 

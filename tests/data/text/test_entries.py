@@ -28,7 +28,9 @@ def text_alone(mixed, tmp_path_factory):
 def test_a_photo_finds_the_captions_that_describe_it(reader_dir, toy_data, tmp_path):
     expected = [f"{colour} ball, {ground}" for colour in toy_world.COLOURS for ground in toy_world.GROUNDS]
     memory = neighbourcap.add_to_memory(reader_dir, text=expected, output_dir=tmp_path)
-    rows = neighbourcap.attach_neighbours(toy_data["test"], neighbourcap.remove_from_memory(memory, memory.photos.image_ids), 1)
+    rows = neighbourcap.attach_neighbours(
+        toy_data["test"], neighbourcap.remove_from_memory(memory, memory.photos.image_ids), 1
+    )
     assert [nearest[0][0] for nearest in rows["neighbour_captions"]] == expected
     assert rows["neighbour_has_photo"][:] == [[False]] * 8
 

@@ -53,8 +53,9 @@ def test_a_caption_is_never_learned_from_its_own_words_or_entry(reader_dir, orbs
     mixed = neighbourcap.add_to_memory(model.memory, text=orbs, output_dir=tmp_path / "mixed")
     model.memory = neighbourcap.remove_from_memory(mixed, mixed.photos.image_ids)
     split = cache_features(toy_data["train"], model.extractor)
-    inputs, references = TextCollator(text, bridge, Collator(model, split)).batch(range(24), np.random.default_rng(0))
-    for own, neighbours in zip(references, inputs["neighbours"].caption_ids, strict=True):
+    collator = TextCollator(text, [range(3)] * 8, bridge, Collator(model, split))
+    inputs = collator.images(range(24), np.random.default_rng(0))
+    for (own, _), neighbours in zip(collator.lessons(range(24)), inputs["neighbours"].caption_ids, strict=True):
         read = model.caption_encoder.texts(neighbours.flatten(0, 1))
         assert all(read)
         assert not set(read) & set(own)
@@ -87,3 +88,15 @@ def test_a_backbone_without_text_is_refused_before_any_extraction(trainer_for, o
     assert not (tmp_path / "cache").exists()
     with pytest.raises(NeighbourcapError, match="text_share must be below 1"):
         trainer_for(text=orbs, text_share=1.0)
+
+
+def test_the_everyday_recipe_runs_both_stages_on_the_text(command, photo_files, tmp_path):
+    assert main(command(tmp_path / "both", recipe="everyday", max_steps=3, min_word_count=2)) == 0
+    stages = [json.loads((tmp_path / "both" / stage / "training_args.json").read_text()) for stage in ("stage-1", "")]
+    assert [(stage["objective"], stage["text_share"] > 0) for stage in stages] == [("xe", True), ("scst", True)]
+    pipe = neighbourcap.pipeline(tmp_path / "both")
+    assert {text[-1] for entry in pipe.model.memory for text in entry.captions} == {"."}
+    assert pipe(photo_files[0], return_keywords=True)[0]["keywords"]
+
+    assert main(command(tmp_path / "one", recipe="everyday", max_steps=1, then="none")) == 0
+    assert not (tmp_path / "one/stage-1").exists()

@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 MOST_PHOTOS = 10_000
 MOST_WORDS = 5_000
 _FEWEST_PHOTOS, _ENOUGH_PHOTOS = 2, 100
-_RIDGE = 1.0  # tuned on the validation photos of COCO
+_RIDGE = 3.0  # tuned on the validation photos of COCO
 _DROPPED_WORDS = 0.4
 Captions = Sequence[str]
 

@@ -13,24 +13,23 @@ from .reading import Groups
 
 
 class TextCollator:
-    """Each caption is a row, with an image of its own that has only a pooled output."""
+    """A row is one of the captions that `learned` numbers for each scene. Its image has only a pooled output."""
 
-    def __init__(self, text: Groups, bridge: Bridge, photos: Collator) -> None:
+    def __init__(self, text: Groups, learned: Sequence[Sequence[int]], bridge: Bridge, photos: Collator) -> None:
         self._names, self._scenes, self._bridge, self._photos = list(text), list(text.values()), bridge, photos
-        self._starts = np.cumsum([0, *map(len, self._scenes)])
+        self._rows = np.array([(scene, caption) for scene, own in enumerate(learned) for caption in own])
 
     def __len__(self) -> int:
-        return int(self._starts[-1])
+        return len(self._rows)
 
-    def batch(self, rows: Sequence[int], rng: np.random.Generator) -> tuple[dict[str, Any], list[list[str]]]:
-        """The arguments for the model, and each row's scene."""
-        model, scenes = self._photos.model, (np.searchsorted(self._starts, rows, side="right") - 1).tolist()
-        lessons = [(self._scenes[scene], row - self._starts[scene]) for scene, row in zip(scenes, rows, strict=True)]
-        keys = self._bridge.training_keys(lessons, rng)
+    def lessons(self, rows: Sequence[int]) -> list[tuple[list[str], int]]:
+        """Each row's scene, and the number of its caption."""
+        return [(self._scenes[scene], caption) for scene, caption in self._rows[rows].tolist()]
+
+    def images(self, rows: Sequence[int], rng: np.random.Generator) -> dict[str, Any]:
+        model, keys = self._photos.model, self._bridge.training_keys(self.lessons(rows), rng)
         inputs: dict[str, Any] = {"regions": torch.from_numpy(keys)[:, None]}
         if model.memory is not None and model.config.reads_neighbours:
-            own = [Identity(self._names[scene]) for scene in scenes]
+            own = [Identity(self._names[scene]) for scene in self._rows[rows, 0].tolist()]
             inputs |= self._photos.neighbours(model.memory.search(keys, self._photos.candidates, own)[0], rng)
-        texts = [captions[learned] for captions, learned in lessons]
-        inputs |= model.caption_encoder.targets(texts, model.config.max_caption_tokens)
-        return inputs, [captions for captions, _ in lessons]
+        return inputs

@@ -1,5 +1,7 @@
-from typing import ClassVar
+from dataclasses import field
+from typing import Any, ClassVar
 
+from ...errors import SettingError
 from ..configuration_base import CaptionConfig
 
 
@@ -11,5 +13,21 @@ class AiAConfig(CaptionConfig):
     decoder_type: str = "updown"
     aoa_encoder_layers: int = 0
     aoa_heads: int = 4
+    open_attributes: int = 0  # how many of a photo's keywords the decoder reads
+    wants_keyword: bool = True
+    keywords: list[Any] = field(default_factory=list)  # pairs of a word and its kind, in the order of their vectors
 
-    may_be_zero: ClassVar[frozenset[str]] = CaptionConfig.may_be_zero | {"aoa_encoder_layers"}
+    derived: ClassVar[frozenset[str]] = CaptionConfig.derived | {"keywords"}
+    adjustable: ClassVar[frozenset[str]] = CaptionConfig.adjustable | {"wants_keyword"}
+    may_be_zero: ClassVar[frozenset[str]] = CaptionConfig.may_be_zero | {"aoa_encoder_layers", "open_attributes"}
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        super().__post_init__(**kwargs)
+        if self.open_attributes:
+            self.format_version = max(self.format_version, 2)
+            if self.tokenizer_type != "open":
+                raise SettingError("open_attributes spells words that it never saw, so it needs tokenizer_type=open.")
+
+    @property
+    def needs_text_tower(self) -> bool:
+        return self.open_attributes > 0

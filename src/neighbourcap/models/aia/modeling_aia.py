@@ -1,16 +1,74 @@
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from torch import Tensor
+
+from ...errors import SettingError
+from ...memory.memory import Identity
+from ...retrieval.keywords import KeywordIndex
 from ..decoders.base import DECODERS
-from ..families import register_family
+from ..families import not_offered, register_family
 from ..modeling_base import CaptionModel
+from ..refiners import Nodes
+from ..steering_words import steering_words
+from ..values import Encoding
 from .configuration_aia import AiAConfig
+from .copying import CopyingModel
+
+_MOST_WANTED = 20
 
 
 @register_family("aia")
 class AiAForImageCaptioning(CaptionModel):
-    """*Neighbours Matter*: the AiA refiner before an FC, UpDown or AoA decoder."""
+    """*Neighbours Matter*: the AiA refiner before an FC, UpDown or AoA decoder, which may read open attributes too."""
 
     config: AiAConfig
     config_class = AiAConfig
+    described_as = "an attribute-driven model that predicts attributes"
+    steered_by = ("attributes", "banned_attributes")
+    known_reports = ("attributes", "keywords")
 
     def __init__(self, config: AiAConfig) -> None:
         super().__init__(config, DECODERS[config.decoder_type](config))
+        if config.open_attributes:
+            self.language_model = CopyingModel(config, self.special, self.language_model.decoder)
+            self.keywords = KeywordIndex(dict(config.keywords), config.region_size)
         self.post_init()
+
+    @property
+    def reports(self) -> tuple[str, ...]:
+        return () if self.keywords is None else self.known_reports
+
+    def training_inputs(self, references: Iterable[Sequence[str]]) -> dict[str, Any]:
+        return {} if self.keywords is None else {"wants_keyword": False}  # the references may not hold it
+
+    def encode_regions(
+        self, batches: Sequence[tuple[Tensor, Tensor | None]], exclude: Sequence[Identity] | None, **inputs: Any
+    ) -> Encoding:
+        further = {} if self.keywords is None else {"regions": batches[0][0]}
+        return super().encode_regions(batches, exclude, **inputs, **further)
+
+    def _read_image(self, image: Nodes, summary: Tensor, **inputs: Any) -> Encoding:
+        if self.keywords is None:
+            return super()._read_image(image, summary, **inputs)
+        steering = (inputs.pop(name, ()) for name in self.steered_by)
+        given, banned = steering_words(*steering, len(summary))
+        if (most := max(map(len, given))) > _MOST_WANTED:
+            raise SettingError(f"A caption can be steered towards {_MOST_WANTED} attributes at most, not {most}.")
+        shares = self.keywords.shares(inputs.pop("regions")[:, 0], banned)
+        if inputs.pop("wants_keyword", self.config.wants_keyword):
+            given = [words or own for words, own in zip(given, self.keywords.wanted(shares), strict=True)]
+        encoding = super()._read_image(image, summary, **inputs)
+        assert isinstance(self.language_model, CopyingModel)
+        encoding.context |= self.language_model.read_attributes(self.keywords, shares, given, self.caption_encoder)
+        # It writes wanted words by itself, but knows unwanted ones from the photo too.
+        encoding.steering, encoding.details = [dict.fromkeys(words, -1) for words in banned], shares
+        return encoding
+
+    def report(self, name: str, encoding: Encoding) -> list[Any]:
+        if self.keywords is None:
+            raise not_offered(f"return_{name}")
+        listed = self.keywords.listed(encoding.details)
+        if name == "keywords":
+            return [list(words) for words in listed]
+        return [[{"word": word, "score": share} for word, share in words.items()] for words in listed]

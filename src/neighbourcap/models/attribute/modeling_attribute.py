@@ -5,17 +5,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ...errors import DataError, SettingError
+from ...errors import DataError
 from ..families import not_offered, register_family
 from ..modeling_base import CaptionModel
 from ..refiners import Nodes
+from ..steering_words import Words, steering_words
 from ..values import CaptionOutput, Encoding
 from .configuration_attribute import AttributeDrivenConfig
 from .decoders import A5Decoder, Att2inDecoder
 from .predictors import PREDICTORS, Observation, attribute_sequences, binary_vector
 from .vocabulary import FIRST_ATTRIBUTE_ID, SPECIAL, AttributeVocabulary, attribute_scores, frequent_attributes
-
-Words = str | Sequence[str] | Sequence[Sequence[str]]
 
 
 @dataclass
@@ -32,7 +31,7 @@ class AttributeDrivenForImageCaptioning(CaptionModel):
     output_class = AttributeOutput
     described_as = "an attribute-driven model that predicts attributes"
     steered_by = ("attributes", "banned_attributes")
-    known_reports = ("attributes",)
+    known_reports = ("attributes", "keywords")
 
     def __init__(self, config: AttributeDrivenConfig) -> None:
         variant = config.attribute_variant
@@ -87,7 +86,8 @@ class AttributeDrivenForImageCaptioning(CaptionModel):
             return Encoding(decoder.prepare(image, summary))
         context = self.predictor.prepare(image, summary)
         labels = None if attribute_labels is None else attribute_labels.to(self.device)
-        given, banned = (self._ids(words, len(summary)) for words in (attributes, banned_attributes))
+        steered = steering_words(attributes, banned_attributes, len(summary))
+        given, banned = (list(map(self.attribute_vocabulary.ids, words)) for words in steered)
         sequences = self._choose(context, given, banned)
         if labels is not None and self.training and self.config.true_attribute_share:
             is_true = (torch.rand(len(labels)) < self.config.true_attribute_share).tolist()
@@ -116,19 +116,9 @@ class AttributeDrivenForImageCaptioning(CaptionModel):
         # A word looks at attributes, and each of those looked at regions.
         return (weights.unflatten(0, (len(encoding), -1)) @ encoding.details.attention[:, None]).flatten(0, 1)
 
-    def _ids(self, words: Words, batch_size: int) -> list[list[int]]:
-        """From one list of words for all images, or one list per image."""
-        listed: Any = words.split(",") if isinstance(words, str) else words
-        per_image = [listed] * batch_size if all(isinstance(word, str) for word in listed) else listed
-        if len(per_image) != batch_size:
-            raise SettingError(f"There are {batch_size} images but {len(per_image)} lists of attributes.")
-        return [self.attribute_vocabulary.ids(image_words) for image_words in per_image]
-
     def _choose(self, context: Any, given: list[list[int]], banned: list[list[int]]) -> Tensor:
         is_banned = torch.zeros(len(banned), self.attribute_vocabulary.size, dtype=torch.bool)
-        for row, (given_ids, banned_ids) in enumerate(zip(given, banned, strict=True)):
-            if both := set(given_ids) & set(banned_ids):
-                raise SettingError(f"The attribute {self.attribute_vocabulary.word(min(both))!r} is given and banned.")
+        for row, banned_ids in enumerate(banned):
             is_banned[row, [*SPECIAL.unwritten, *banned_ids]] = True
         sequences = self.predictor.choose(context, is_banned.to(self.device))
         if not any(given):
@@ -143,13 +133,14 @@ class AttributeDrivenForImageCaptioning(CaptionModel):
         return self.report("attributes", self.encode(pixel_values=pixel_values, **inputs))
 
     def score_report(self, name: str, values: Mapping[str, Any], references: Mapping[str, list[str]]) -> dict[str, Any]:
-        words = {image_id: [tag["word"] for tag in tags] for image_id, tags in values.items()}
-        return attribute_scores(self.attribute_vocabulary, words, references)
+        return attribute_scores(self.attribute_vocabulary, values, references) if name == "keywords" else {}
 
-    def report(self, name: str, encoding: Encoding) -> list[list[dict[str, Any]]]:
+    def report(self, name: str, encoding: Encoding) -> list[list[Any]]:
         if self.predictor is None:
-            raise not_offered("return_attributes")
+            raise not_offered(f"return_{name}")
         observation: Observation = encoding.details
+        if name == "keywords":
+            return [list(map(self.attribute_vocabulary.word, ids)) for ids in _attribute_lists(observation.ids)]
         return [
             [
                 {"word": self.attribute_vocabulary.word(attribute), "score": score, "attention": weights}

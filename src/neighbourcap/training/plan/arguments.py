@@ -15,6 +15,7 @@ _CHOICES = {
     "mixed_precision": ("auto", "no", "bf16", "fp16"),
 }
 _SHARES = ("warmup_ratio", "label_smoothing_factor", "scheduled_sampling", "neighbour_dropout", "lr_decay_factor")
+_SHARES += ("wanted_word_share",)
 _MAY_BE_ZERO = (
     *_SHARES,
     "text_share",
@@ -49,7 +50,10 @@ class CaptionTrainingArguments:
     gradient_accumulation_steps: int = 1
     global_batch_size: int | None = None
     captions_per_image: int = 5
+    typical_captions: int | None = None
+    sentence_case: bool = False
     text_share: float | None = None
+    wanted_word_share: float = 0.3
     spare_neighbours: int = 3
     neighbour_dropout: float = 0.1
     # Optimiser

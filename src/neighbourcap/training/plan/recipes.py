@@ -33,6 +33,26 @@ def read_recipe(
         return {}
     if name in _children:
         raise SettingError(f"The recipe {name} is its own base.")
+    settings = _own_settings(name)
+    settings.pop("then", None)
+    if (base := settings.pop("base", None)) is None:
+        return typed_settings(settings)
+    return overridden(read_recipe(_beside(name, base), built_in, (*_children, name)), typed_settings(settings))
+
+
+def next_recipe(name: str) -> str | None:
+    """The recipe of the second stage, which this one or its base names under `then`."""
+    settings = _own_settings(name)
+    if "then" in settings:
+        return settings["then"] and _beside(name, settings["then"])
+    return next_recipe(_beside(name, settings["base"])) if settings.get("base") else None
+
+
+def _beside(name: str, other: Any) -> str:
+    return str(other) if other in recipe_names() else str(Path(name).parent.joinpath(str(other)).resolve())
+
+
+def _own_settings(name: str) -> dict[str, Any]:
     file = _BUILT_IN / f"{name}.yaml" if name in recipe_names() else Path(name)
     if not file.is_file():
         raise unknown_choice("recipe or file", name, recipe_names())
@@ -42,11 +62,7 @@ def read_recipe(
         raise SettingError(f"The recipe {name} isn't valid YAML: {error}") from error
     if not isinstance(settings, dict):
         raise SettingError(f"The recipe {name} must hold lines of `setting: value`.")
-    settings = {str(key).replace("-", "_"): value for key, value in settings.items()}
-    if (base := settings.pop("base", None)) is None:
-        return typed_settings(settings)
-    base = str(base) if base in recipe_names() else str(Path(name).parent.joinpath(str(base)).resolve())
-    return overridden(read_recipe(base, built_in, (*_children, name)), typed_settings(settings))
+    return {str(key).replace("-", "_"): value for key, value in settings.items()}
 
 
 def overridden(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
