@@ -54,7 +54,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     add("--banned_attributes", type=_words, metavar="A,B", help="attributes that it may not predict")
     add("--add_keywords", type=_words, metavar="A,B", help="further things that it may find and name")
     add("--steering_strength", type=float, metavar="X", help="how hard those two push their words; default: 5")
-    add("--backbone_precision", choices=PRECISIONS, help="int8 is faster on x86 CPUs; default: as in training")
+    add("--backbone_precision", choices=PRECISIONS, help="auto is int8 where that is faster; default: the model's")
     add("--batch_size", type=_positive, default=16, metavar="N")
     add("--device", type=_device, help="default: a GPU if there is one")
 

@@ -107,7 +107,7 @@ class RegionExtractor:
                         check_tensors(Path(cached_file(name, "model.safetensors", **self._hub_options)))
                     weights = weights_source(name, self._hub_options)
                     model = family_of(config.model_type).load(weights, config, **options, **self._hub_options)
-                if self.spec.precision == "int8" and not quantise(model):
+                if self.spec.wants_int8 and not quantise(model) and self.spec.precision == "int8":
                     raise SettingError(f"int8 is for transformer backbones, and {self.spec.backbone} isn't one.")
                 quicken(model)
                 self._family = family_of(config.model_type)
@@ -138,13 +138,13 @@ class RegionExtractor:
     @torch.no_grad()
     def run(self, photos: Sequence[Tensor], device: torch.device) -> list[BackboneOutput]:
         """One output per photo. Only photos of one size share a batch: padding would change their regions."""
-        device = torch.device("cpu") if self.spec.precision == "int8" else device
+        device = torch.device("cpu") if self.spec.wants_int8 else device
         backbone = self.backbone.to(device)
         by_size = defaultdict(list)
         for index, photo in enumerate(photos):
             by_size[photo.shape].append(index)
         outputs: dict[int, BackboneOutput] = {}
-        size = _CPU_BATCH[self.spec.precision] if device.type == "cpu" else len(photos)
+        size = _CPU_BATCH["int8" if self.spec.wants_int8 else "float32"] if device.type == "cpu" else len(photos)
         for indices in (same[at : at + size] for same in by_size.values() for at in range(0, len(same), size)):
             batch = torch.stack([photos[index] for index in indices]).to(device, torch.float32)
             with torch.autocast(device.type, enabled=False):
