@@ -26,6 +26,7 @@ from ..vision.feature_spec import FeatureSpec
 from .captioner import Captioner
 from .configuration_base import BACKBONE_FOLDER, MEMORY_FOLDER, RUN_FOLDER, CaptionConfig
 from .decoders.base import Decoder
+from .decoders.loop_linear import time_loop
 from .families import not_offered
 from .image_encoder import ImageEncoder
 from .images import unpad_regions
@@ -217,7 +218,8 @@ class CaptionModel(Captioner):
             targets, mask = self._here(targets), mask if options.output_logits else mask & needed.cpu()
         state = None if cache is None else cache.states[0]
         unrolled = self.language_model.unroll(input_ids, mask, encoding.context, state, options.scheduled_sampling)
-        logits = self.language_model.logits(unrolled.outputs)
+        with time_loop():  # not a loop, but its products are the faster ones
+            logits = self.language_model.logits(unrolled.outputs)
         logits = logits if options.temperature == 1 else logits / options.temperature
 
         results: dict[str, Any] = dict(encoding.losses)

@@ -109,10 +109,10 @@ class CopyingModel(SequenceModel):
 
     def logits(self, outputs: Tensor) -> Tensor:
         """An attribute's score is its log-odds against all of the decoder's own words together."""
-        own = super().logits(outputs[:, : self.hidden_size].to(self.while_spelling.dtype)).float()
+        own = super().logits(outputs[:, : self.hidden_size].to(self.while_spelling.dtype)).float().log_softmax(1)
         scores, tokens = outputs[:, self.hidden_size :].chunk(2, dim=1)
         tokens = tokens.long()
         is_same = tokens[:, :, None] == tokens[:, None]
-        copied = torch.where(is_same, scores[:, None], _NEVER).logsumexp(2) + own.logsumexp(1, keepdim=True)
+        copied = torch.where(is_same, scores[:, None], _NEVER).logsumexp(2)
         gains = F.softplus(copied - own.gather(1, tokens))
         return own.scatter_add(1, tokens, gains / is_same.sum(2))

@@ -13,6 +13,7 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 from accelerate.state import AcceleratorState
 from torch import Tensor
 
+from ...acceleration.allocator import reuse_freed_memory
 from ...acceleration.switch import gains_from_bf16
 from ...data.processes import Processes
 from ...errors import SettingError
@@ -25,6 +26,7 @@ from .optimiser import OptimiserChoice
 class Stepper:
     def __init__(self, objective: Objective, args: Any, processes: Processes) -> None:
         self.objective, self.processes, self.accelerator = objective, processes, _accelerator(args, processes)
+        reuse_freed_memory()
         self.model, self.images = objective.model, objective.images
         self._wrapped = self.accelerator.prepare(self.model)
         # Steps turn mixed precision on themselves, so that validation sees the model as its users will.
