@@ -1,4 +1,4 @@
-"""Do the papers' ideas help? Trains each row for equally many steps, and prints the table of docs/results.md.
+"""Do neighbours help? Trains each row on the photos alone for equally many steps, and prints a table of docs/results.md.
 
 Run it again to go on. Several copies with one --output_dir share the rows among them.
 """
@@ -17,93 +17,66 @@ from neighbourcap.inference.evaluation import cached_splits, predict
 from neighbourcap.storage import read_json, write_json
 from neighbourcap.training.run_folder import SCORES_FILE
 
-SPLITS = ("validation", "test")
-CAPTIONS_FILE = "captions.json"
-SHARED = {"node_size": 256, "hidden_size": 320, "num_evaluations": 1, "metrics": "cider", "save_total_limit": 1}
-SHARED |= {"dropout": 0.25, "save_steps": 250, "per_device_eval_batch_size": 100, **PLAIN_SEARCH}
-WIDTHS = ("node_size", "hidden_size", "embedding_size", "attention_size")
-ALONE = {"refiner": None, "num_neighbours": 0}
-AIA = {"refiner": "aia", "num_neighbours": 5}
-UPDOWN = {"decoder_type": "updown"}
-ATTRIBUTE = {"family": "attribute", "pooled_in_every_region": True}
+SHARED = {"node_size": 256, "hidden_size": 320, "dropout": 0.2, "region_dropout": 0.15, "regions_per_neighbour": 1}
+SHARED |= {"label_smoothing_factor": 0, "sentence_case": True, "max_subwords": 300, "neighbour_caption_tokens": 12}
+SHARED |= {"text_share": 0, "save_steps": 100, "save_total_limit": 1}
+SCST = {"scst_temperature": 0.5, "learning_rate": 3e-5}
+STAGES = ("xe", "scst")
 
 
 class Row(NamedTuple):
     title: str
-    baseline: str | None
     settings: dict[str, Any]
+    reads_text: bool = True  # whether its memory holds the captions without photos
+    model_of: str | None = None  # the row whose model it decodes with the memory
 
 
+AIA = {"refiner": "aia", "num_neighbours": 6, "captions_per_neighbour": 2}
 ROWS = {
-    "fc": Row("FC", None, {"decoder_type": "fc"} | ALONE),
-    "fc-aia": Row("FC with AiA", "fc", {"decoder_type": "fc"} | AIA),
-    "updown": Row("UpDown", None, UPDOWN | ALONE),
-    "updown-aia": Row("UpDown with AiA", "updown", UPDOWN | AIA),
-    "aoa": Row("AoA", None, {"decoder_type": "aoa"} | ALONE),
-    "aoa-aia": Row("AoA with AiA", "aoa", {"decoder_type": "aoa"} | AIA),
-    "images-only": Row("The neighbours' images only", "updown-aia", UPDOWN | AIA | {"captions_per_neighbour": 0}),
-    "1-neighbour": Row("1 neighbour", "updown-aia", UPDOWN | AIA | {"num_neighbours": 1}),
-    "9-neighbours": Row("9 neighbours", "updown-aia", UPDOWN | AIA | {"num_neighbours": 9}),
-    "max": Row("Max in place of the gate", "updown-aia", UPDOWN | AIA | {"refiner_aggregation": "max"}),
-    "regions": Row("Attribute model: regions", None, ATTRIBUTE | ALONE | {"attribute_variant": "regions"}),
-    "attributes": Row(
-        "Attribute model: attributes", "regions", ATTRIBUTE | ALONE | {"attribute_variant": "attributes"}
-    ),
-    "full": Row("Attribute model: full", "regions", ATTRIBUTE | ALONE),
-    "full-aia": Row("Attribute model: full with AiA", "full", ATTRIBUTE | AIA),
-    "default": Row("The `default` model without its memory", None, {}),
-    "default-memory": Row("The `default` model with its memory", "default", {}),
+    "alone": Row("The decoder alone", {}),
+    "aia": Row("With AiA, reading the photos and the text", AIA),
+    "aia-photos": Row("With AiA, reading only the photos, as in the paper", AIA, reads_text=False),
+    "decoding": Row("No AiA, but decoding with the photos and the text", {}, model_of="alone"),
 }
+BASELINE = "alone"
 
 
-def trained(name: str, data: Any, args: argparse.Namespace) -> Any:
-    """The two rows of the default model share one run, in its own sizes, and differ in decoding."""
-    folder = args.output_dir / name.removesuffix("-memory")
-    settings = SHARED | dict(args.set) | ROWS[name].settings
-    if not ROWS[name].settings:
-        settings = {key: value for key, value in settings.items() if key not in WIDTHS}
-    config, training = neighbourcap.load_recipe(args.recipe, output_dir=folder, max_steps=args.steps, **settings)
+def trained(name: str, stage: str, data: Any, args: argparse.Namespace) -> Any:
+    row, folder = ROWS[name], args.output_dir / name / stage
     if not (folder / SCORES_FILE).exists():
+        if stage == "xe":
+            settings = SHARED | row.settings | dict(args.set) | {"max_steps": args.steps}
+            config, training = neighbourcap.load_recipe(args.recipe, output_dir=folder, **settings)
+        else:
+            settings = SCST | {"model_name_or_path": folder.parent / "xe", "max_steps": args.scst_steps}
+            config, training = None, neighbourcap.load_recipe("scst", output_dir=folder, **settings)[1]
+        text = args.text if row.reads_text and stage == "xe" else None
         # Without validation the last step is kept, so that every row has had equally many.
-        neighbourcap.CaptionTrainer(config, training, data["train"]).train(resume_from_checkpoint=True)
+        neighbourcap.CaptionTrainer(config, training, data["train"], text=text).train(resume_from_checkpoint=True)
     return neighbourcap.pipeline(folder).model
 
 
 def fill_in(name: str, data: Any, args: argparse.Namespace) -> None:
-    file = args.output_dir / name / CAPTIONS_FILE
-    lock = FileLock(args.output_dir / f".{name.removesuffix('-memory')}.lock")
-    with suppress(Timeout), lock.acquire(blocking=False):  # another copy is at it
-        if file.exists():
-            return
-        model, decoding = trained(name, data, args), dict.fromkeys(PLAIN_SEARCH, name == "default-memory")
-        processes, captions = Processes.alone(model.device), {}
-        for split in SPLITS:
-            splits = cached_splits(model, data[split], None, processes)
-            captions[split] = predict(model, splits, processes, 100, **decoding).captions
-        write_json(file, captions)
+    owner = ROWS[name].model_of or name
+    with suppress(Timeout), FileLock(args.output_dir / f".{owner}.lock").acquire(blocking=False):  # another copy's
+        for stage in STAGES:
+            if not (file := args.output_dir / f"{name}-{stage}.json").exists():
+                model, decoding = trained(owner, stage, data, args), dict.fromkeys(PLAIN_SEARCH, owner != name)
+                processes = Processes.alone(model.device)
+                splits = cached_splits(model, data["validation"], None, processes)
+                write_json(file, predict(model, splits, processes, 100, **decoding).captions)
 
 
-def table(data: Any, folder: Path) -> str:
-    captions = {name: read_json(file) for name in ROWS if (file := folder / name / CAPTIONS_FILE).exists()}
-    lines = [["Row", "Baseline", "Validation", "Difference", "Test", "Difference"], ["---"] * 6]
-    for name in captions:
-        row = ROWS[name]
-        cells = [row.title, ROWS[row.baseline].title if row.baseline else ""]
-        for split in SPLITS:
-            own, references = (
-                captions[name][split],
-                dict(zip(data[split]["image_id"], data[split]["captions"], strict=True)),
-            )
-            if row.baseline not in captions:
-                cells += [f"{neighbourcap.score_captions(own, references, metrics=['cider'])['cider']:.1f}", ""]
-                continue
-            cider = neighbourcap.compare_captions(own, captions[row.baseline][split], references, metrics=["cider"])[
-                "cider"
-            ]
-            cells += [
-                f"{cider['score']:.1f}",
-                "{:+.1f} ({:+.1f} to {:+.1f})".format(cider["difference"], *cider["interval"]),
-            ]
+def table(validation: Any, folder: Path) -> str:
+    references = dict(zip(validation["image_id"], validation["captions"], strict=True))
+    lines = [["Row", "After XE", "Difference", "After SCST", "Difference"], ["---"] * 5]
+    for name in (name for name in ROWS if (folder / f"{name}-{STAGES[-1]}.json").exists()):
+        cells = [ROWS[name].title]
+        for stage in STAGES:
+            own, baseline = (read_json(folder / f"{each}-{stage}.json") for each in (name, BASELINE))
+            cider = neighbourcap.compare_captions(own, baseline, references, metrics=["cider"])["cider"]
+            difference = "{:+.1f} ({:+.1f} to {:+.1f})".format(cider["difference"], *cider["interval"])
+            cells += [f"{cider['score']:.1f}", "" if name == BASELINE else difference]
         lines.append(cells)
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
@@ -116,23 +89,22 @@ def setting(text: str) -> tuple[str, str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
+    parser.add_argument("--text", required=True, help="captions without photos, for the memory")
     parser.add_argument("--output_dir", type=Path, required=True)
-    parser.add_argument("--steps", type=int, default=1000)
+    parser.add_argument("--steps", type=int, default=600)
+    parser.add_argument("--scst_steps", type=int, default=150)
     parser.add_argument("--recipe", default="default", help="what the rows don't set themselves")
     parser.add_argument("--set", nargs="*", type=setting, default=[], metavar="NAME=VALUE", help="for every row")
-    parser.add_argument("--only", nargs="*", choices=ROWS, default=list(ROWS), help="the rows to train")
-    parser.add_argument("--no_table", action="store_true")
+    parser.add_argument("--only", nargs="*", choices=ROWS, default=list(ROWS), help="rows to train, besides the first")
     args = parser.parse_args()
-    plan, plan_file = {"steps": args.steps, "recipe": args.recipe}, args.output_dir / "plan.json"
-    plan |= {"set": dict(args.set)} if args.set else {}
-    if plan_file.exists() and read_json(plan_file) != plan:
+    plan = {"steps": [args.steps, args.scst_steps], "recipe": args.recipe, "set": dict(args.set)}
+    if (plan_file := args.output_dir / "plan.json").exists() and read_json(plan_file) != plan:
         parser.error(f"{args.output_dir} was begun with {read_json(plan_file)}. Choose another --output_dir.")
     write_json(plan_file, plan)
     data = neighbourcap.load_captions(args.data)
-    for name in args.only:
+    for name in dict.fromkeys([BASELINE, *args.only]):
         fill_in(name, data, args)
-    if not args.no_table:
-        print(table(data, args.output_dir))
+    print(table(data["validation"], args.output_dir))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Shrink a model of the default recipe to the starter model: float16 weights, and a memory of its own captions."""
+"""Shrink a model of the everyday recipe to the starter model: float16 weights, and a memory of its own captions."""
 
 import argparse
 import tempfile
@@ -12,6 +12,8 @@ from tqdm import tqdm
 
 import neighbourcap
 from neighbourcap.data.extraction import CachedSplit, cache_features
+from neighbourcap.data.text.reading import read_text
+from neighbourcap.decoding.search import PLAIN_SEARCH
 from neighbourcap.memory.memory import Identity, NeighbourMemory
 from neighbourcap.models.images import PreparedImage
 from neighbourcap.text.words import caption_words
@@ -28,7 +30,7 @@ def own_captions(model: Any, split: CachedSplit, rows: list[int], forbidden: set
             PreparedImage(regions={features: torch.from_numpy(split.regions(row))}, identity=identities[row])
             for row in rows[start : start + BATCH]
         ]
-        ids = model.generate(images=images, num_return_sequences=CANDIDATES, neighbour_words=False)
+        ids = model.generate(images=images, num_return_sequences=CANDIDATES, **PLAIN_SEARCH)
         for beams in ids.split(CANDIDATES):
             new = [text for text in model.caption_encoder.texts(beams) if tuple(caption_words(text)) not in forbidden]
             captions.append(new[:CAPTIONS_PER_ENTRY])
@@ -39,6 +41,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
     parser.add_argument("--model", required=True)
+    parser.add_argument("--text", help="the captions without photos that the model learned from")
     parser.add_argument("--entries", type=int, default=2000)
     parser.add_argument("--output_dir", type=Path, required=True)
     args = parser.parse_args()
@@ -47,7 +50,11 @@ def main() -> None:
     model, data = neighbourcap.pipeline(args.model).model, neighbourcap.load_captions(args.data)
     train = cache_features(data["train"], model.extractor)
     rows = sorted(np.random.default_rng(0).permutation(len(train))[: args.entries].tolist())
-    written = {tuple(caption_words(text)) for split in data.values() for texts in split["captions"] for text in texts}
+    scenes = [
+        *(texts for split in data.values() for texts in split["captions"]),
+        *(read_text(args.text).values() if args.text else ()),
+    ]
+    written = {tuple(caption_words(text)) for texts in scenes for text in texts}
     captioned = zip(rows, own_captions(model, train, rows, written), strict=True)
 
     model.config.consensus = False  # agreeing with its own captions costs CIDEr on validation

@@ -1,4 +1,4 @@
-"""What edits to its memory do to a model that was trained on Flickr8k: the figures of docs/results.md."""
+"""What edits to its memory do to a model that was trained on everyday photos: the figures of docs/results.md."""
 
 import argparse
 import json
@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from datasets import Dataset
+import torch
+from datasets import Dataset, Image
 
 import neighbourcap
 from neighbourcap.data.extraction import CachedSplit, cache_features
@@ -17,6 +18,7 @@ from neighbourcap.data.neighbours import find_neighbours
 from neighbourcap.data.processes import Processes
 from neighbourcap.decoding.search import PLAIN_SEARCH
 from neighbourcap.inference.evaluation import predict
+from neighbourcap.inference.evidence import UNFAMILIAR_BELOW
 from neighbourcap.inference.neighbour_report import retrieved_captions
 from neighbourcap.text.words import caption_words
 
@@ -34,6 +36,8 @@ KINDS = {
     19: ("storage", "Tlaxcopé"),
 }
 SHOTS = 5
+CORRECTIONS = Path(__file__).with_name("corrections.json")  # model-labelled, for each subject's first photo
+FEW_LESSONS = ("backpack", "cat", "dog", "dog6", "teapot", "candle", "clock", "can", "berry_bowl")
 
 
 def kind_of(image_id: str) -> int:
@@ -78,25 +82,26 @@ def with_random_neighbours(memory: Any) -> Any:
 class Trials:
     def __init__(self, args: argparse.Namespace, folder: Path) -> None:
         self.model, self.folder = neighbourcap.pipeline(args.model).model, folder
+        self.dreambooth, self.corrections = args.dreambooth, json.loads(CORRECTIONS.read_text(encoding="utf-8"))
         self.own_memory, ucm = self.model.memory, neighbourcap.load_captions(args.ucm)
         self.ucm_train, self.ucm = ucm["train"], cache_features(ucm[args.ucm_split], self.model.extractor)
-        self.flickr = cache_features(neighbourcap.load_captions(args.flickr8k)["validation"], self.model.extractor)
+        self.everyday = cache_features(neighbourcap.load_captions(args.data)["validation"], self.model.extractor)
 
     def captions(self, split: CachedSplit, memory: Any, at_random: bool = False, **options: Any) -> dict[str, str]:
         self.model.memory = with_random_neighbours(memory) if at_random else memory
         return predict(self.model, [split], Processes.alone(), 32, **options).captions
 
-    def flickr_cider(self, memory: Any, **options: Any) -> float:
-        return cider(self.captions(self.flickr, memory, **options), references_of(self.flickr))
+    def everyday_cider(self, memory: Any, **options: Any) -> float:
+        return cider(self.captions(self.everyday, memory, **options), references_of(self.everyday))
 
     def own(self) -> dict[str, Any]:
-        captions = self.captions(self.flickr, self.own_memory)
+        captions = self.captions(self.everyday, self.own_memory)
         return {
-            "cider": cider(captions, references_of(self.flickr)),
+            "cider": cider(captions, references_of(self.everyday)),
             "copied_whole": copied_whole(captions, self.own_memory),
-            "plain": self.flickr_cider(self.own_memory, **PLAIN_SEARCH),
-            "neighbour_words_alone": self.flickr_cider(self.own_memory, consensus=False),
-            "consensus_alone": self.flickr_cider(self.own_memory, neighbour_words=False),
+            "plain": self.everyday_cider(self.own_memory, **PLAIN_SEARCH),
+            "neighbour_words_alone": self.everyday_cider(self.own_memory, consensus=False),
+            "consensus_alone": self.everyday_cider(self.own_memory, neighbour_words=False),
         }
 
     def poor(self) -> dict[str, Any]:
@@ -104,9 +109,9 @@ class Trials:
         order = np.random.default_rng(0).permutation(len(entries)).tolist()
         wrong = (replace(entry, captions=entries[other].captions) for entry, other in zip(entries, order, strict=True))
         return {
-            "random_neighbours": self.flickr_cider(self.own_memory, at_random=True),
-            "shuffled_captions": self.flickr_cider(empty.extended(wrong, len(entries), self.folder / "shuffled")),
-            "empty_memory": self.flickr_cider(empty),
+            "random_neighbours": self.everyday_cider(self.own_memory, at_random=True),
+            "shuffled_captions": self.everyday_cider(empty.extended(wrong, len(entries), self.folder / "shuffled")),
+            "empty_memory": self.everyday_cider(empty),
         }
 
     def swapped(self) -> dict[str, Any]:
@@ -156,26 +161,61 @@ class Trials:
             results[variant] = {
                 "get_their_word": percent([has(patterns[kind], text) for kind, text in captions if kind in KINDS]),
                 "other_kinds_get_one": percent([has(any_word, text) for kind, text in captions if kind not in KINDS]),
-                "flickr8k_cider": self.flickr_cider(memory),
+                "everyday_cider": self.everyday_cider(memory),
             }
         return results
 
+    def with_corrections(self, subjects: Any, name: str) -> Any:
+        lessons = {min((self.dreambooth / subject).glob("*.jpg")): self.corrections[subject] for subject in subjects}
+        return neighbourcap.add_to_memory(self.own_memory, lessons, output_dir=self.folder / name)
+
+    def other_photos(self, subjects: Any) -> CachedSplit:
+        files = [str(file) for subject in subjects for file in sorted((self.dreambooth / subject).glob("*.jpg"))[1:]]
+        photos = Dataset.from_dict({"image_id": files, "image": files, "captions": [[]] * len(files)})
+        return cache_features(photos.cast_column("image", Image()), self.model.extractor)
+
+    def corrected(self) -> dict[str, Any]:
+        photos, memory = self.other_photos(self.corrections), self.with_corrections(self.corrections, "corrected")
+        results = {}
+        for when, each in (("before", self.own_memory), ("after", memory)):
+            captions = self.captions(photos, each)
+            pairs = [(words(text), words(self.corrections[Path(name).parent.name])) for name, text in captions.items()]
+            results[when] = {
+                "repeat_it": percent([own == taught for own, taught in pairs]),
+                "words_of_it": round(float(np.mean([len({*own} & {*taught}) for own, taught in pairs])), 2),
+                "examples": list(captions.values())[::8],
+            }
+        return results
+
+    def familiarity(self, split: CachedSplit, memory: Any) -> np.ndarray:
+        self.model.memory = memory
+        found = (self.model.retrieve(torch.from_numpy(split.regions(row))[None])[0] for row in range(len(split)))
+        return np.array([each.familiarity for each in found])
+
     def familiar(self) -> dict[str, Any]:
-        memory = self.own_memory
-        like, unlike = (memory.familiarity(find_neighbours(s, memory, 1)[1][:, 0]) for s in (self.flickr, self.ucm))
+        like, unlike = (self.familiarity(split, self.own_memory) for split in (self.everyday, self.ucm))
+        untaught = self.other_photos([subject for subject in self.corrections if subject not in FEW_LESSONS])
+        memories = (self.own_memory, self.with_corrections(FEW_LESSONS, "few"))
+        before, after = (self.familiarity(untaught, memory) for memory in memories)
         return {
             "auroc": float((np.sign(like[:, None] - unlike).mean() + 1) / 2),
-            "flickr8k_warned": percent(list(like < 0.01)),
-            "ucm_warned": percent(list(unlike < 0.01)),
+            "everyday_warned": percent(list(like < UNFAMILIAR_BELOW)),
+            "ucm_warned": percent(list(unlike < UNFAMILIAR_BELOW)),
+            "untaught_warned": [percent(list(each < UNFAMILIAR_BELOW)) for each in (before, after)],
+            "untaught_rise_by_a_tenth": percent(list(after - before > 0.1)),
+            "vases": [
+                each[["vase" in name for name in untaught.table["image_id"]]].tolist() for each in (before, after)
+            ],
         }
 
 
 def main() -> None:
-    trials = ["own", "poor", "swapped", "taught", "familiar"]
+    trials = ["own", "poor", "swapped", "taught", "corrected", "familiar"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("flickr8k")
+    parser.add_argument("data")
     parser.add_argument("ucm")
-    parser.add_argument("--model", required=True)
+    parser.add_argument("dreambooth", type=Path)
+    parser.add_argument("--model", default="starter")
     parser.add_argument("--ucm_split", default="test")
     parser.add_argument("--trials", nargs="+", choices=trials, default=trials)
     args = parser.parse_args()

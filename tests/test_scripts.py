@@ -7,8 +7,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import toy_world
-import yaml
 
 import neighbourcap
 from neighbourcap.training.loop.stepper import Stepper
@@ -26,27 +24,20 @@ def script(monkeypatch, capsys):
     return run
 
 
-def test_the_ablation_goes_on_where_it_stopped(script, toy_dir, backbone_dir, tmp_path, monkeypatch):
-    recipe = tmp_path / "toy.yaml"
-    recipe.write_text(yaml.safe_dump({"base": "default", "backbone": str(backbone_dir)} | toy_world.SETTINGS))
-    command = ["ablations.py", toy_dir, "--output_dir", tmp_path / "rows", "--recipe", recipe, "--steps", 2, "--only"]
+def test_the_ablation_goes_on_where_it_stopped(script, toy_dir, two_towers, tmp_path, monkeypatch):
+    (tmp_path / "text.txt").write_text("A red orb on snow.\nA blue orb on coal.")
+    command = ["ablations.py", toy_dir, "--text", tmp_path / "text.txt", "--output_dir", tmp_path / "rows"]
+    command += ["--steps", 2, "--scst_steps", 1, "--set", f"backbone={two_towers}", "node_size=24", "hidden_size=24"]
     steps, step = [], Stepper.step
     monkeypatch.setattr(Stepper, "step", lambda self, number: steps.append(number) or step(self, number))
-    script(*command, "fc")
-    table = script(*command, "fc", "fc-aia", "full", "default", "default-memory").splitlines()
-    assert steps == [0, 1] * 4
-    assert [line.count(" to ") for line in table[2:]] == [0, 2, 0, 0, 2]
+    script(*command, "--only", "aia")
+    table = script(*command).splitlines()
+    assert steps == [0, 1, 0] * 3
+    assert [line.count(" to ") for line in table[2:]] == [0, 2, 2, 2]
+    models = [neighbourcap.pipeline(tmp_path / "rows" / row / "scst").model for row in ("alone", "aia", "aia-photos")]
+    assert [(model.config.refiner, len(model.memory)) for model in models] == [(None, 42), ("aia", 42), ("aia", 40)]
     with pytest.raises(SystemExit):
-        script(*command, "fc", "--steps", 3)
-    with pytest.raises(SystemExit):
-        script(*command, "fc", "--set", "dropout=0.1")
-
-
-def test_the_ablations_settings_reach_every_row_but_the_defaults_widths(script, toy_dir, backbone_dir, tmp_path):
-    settings = ["--set", f"backbone={backbone_dir}", "hidden_size=24", "dropout=0.1", "min_word_count=1"]
-    script("ablations.py", toy_dir, "--output_dir", tmp_path, "--steps", 1, *settings, "--only", "fc", "default")
-    configs = [neighbourcap.AiAConfig.from_pretrained(tmp_path / row) for row in ("fc", "default")]
-    assert [(config.hidden_size, config.dropout) for config in configs] == [(24, 0.1), (384, 0.1)]
+        script(*command, "--steps", 3)
 
 
 def test_a_card_is_written_once_for_one_model(script, toy_dir, toy_data, model_dir, attribute_dir, tmp_path):

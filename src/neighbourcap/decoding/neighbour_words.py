@@ -1,7 +1,7 @@
 """The direct path from the memory to the caption: the neighbours' n-grams join the next-word distribution."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -11,26 +11,42 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ..retrieval.retriever import Retrieved
 from ..text.caption_encoder import CaptionEncoder
+from ..text.words import word_ends
 from .guide import Guide, Request
 
-# A neighbour of closeness 1, against 1 for the model, and how fast that grows. Tuned on Flickr8k and UCM validation.
+# A neighbour of closeness 1, against 1 for the model, and how fast that grows. Tuned on COCO and UCM validation.
 WEIGHT, POWER = 0.005, 8.0
 # By how many of the caption's last tokens agree with those before a neighbour's token.
 BY_MATCH = (0.0, 0.1, 0.4, 1.0, 2.0)
+# What an entry does with a word that no other has: it makes a known word likelier, and offers an unknown one.
+LONE_WEIGHT, MOST_FAVOUR, MOST_OFFER = 0.02, 3.0, 100.0
+OFFER_BY_MATCH = (0.0, 0.002, 0.05, 1.0, 2.0)
 _CONTEXT = len(BY_MATCH) - 1
 _NO_TOKEN = -1
 
 
+class Votes(NamedTuple):
+    """One for each token of each caption. The last two have a column for each length of the match."""
+
+    contexts: Tensor
+    tokens: Tensor
+    added: Tensor  # to the token's probability
+    favour: Tensor  # times the token's probability, added to it
+
+
 class NeighbourWords(Guide):
-    """Every token of a neighbour's caption votes for itself wherever the caption so far ends as it was preceded."""
+    """Every token of a neighbour's caption votes for itself wherever the caption so far ends as it was preceded.
+
+    What several close entries say overrules the model. What only one says may be true of its own photo alone.
+    """
 
     options: ClassVar[dict[str, Any]] = {"neighbour_words": None}
     is_belief = True
 
     def __init__(self, retrieved: Sequence[Retrieved], encoder: CaptionEncoder, device: torch.device) -> None:
-        parts = zip(*(_votes(image, encoder) for image in retrieved), strict=True)
-        self.contexts, self.tokens, self.weights = (pad_sequence(list(p), batch_first=True).to(device) for p in parts)
-        self.by_match, self.pad = torch.tensor(BY_MATCH, device=device), encoder.special.pad
+        parts = zip(*(votes_of(image, encoder) for image in retrieved), strict=True)
+        self.votes = Votes(*(pad_sequence(list(part), batch_first=True).to(device) for part in parts))
+        self.pad = encoder.special.pad
 
     @classmethod
     def for_request(cls, request: Request) -> Self | None:
@@ -41,15 +57,16 @@ class NeighbourWords(Guide):
         return 2 * tokens  # words that the model never saw are spelled in pieces
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
-        recent = F.pad(input_ids, (_CONTEXT, 0), value=self.pad)[:, -_CONTEXT:].unflatten(0, (len(self.tokens), -1))
-        agrees = recent[:, :, None, -1] == self.contexts[:, None, :, -1]  # (images, beams, votes)
+        contexts, tokens = self.votes.contexts, self.votes.tokens
+        recent = F.pad(input_ids, (_CONTEXT, 0), value=self.pad)[:, -_CONTEXT:].unflatten(0, (len(tokens), -1))
+        agrees = recent[:, :, None, -1] == contexts[:, None, :, -1]  # (images, beams, votes)
         matched = agrees.long()
         for back in range(2, _CONTEXT + 1):
-            agrees = agrees & (recent[:, :, None, -back] == self.contexts[:, None, :, -back])
+            agrees = agrees & (recent[:, :, None, -back] == contexts[:, None, :, -back])
             matched += agrees
-        votes = self.weights[:, None] * self.by_match[matched]
-        tokens = self.tokens[:, None].expand_as(votes)
-        mixed = scores.float().softmax(1).scatter_add(1, tokens.flatten(0, 1), votes.flatten(0, 1))
+        added, favour = (by_match.gather(2, matched.mT).mT.flatten(0, 1) for by_match in self.votes[2:])
+        tokens, own = tokens[:, None].expand_as(matched).flatten(0, 1), scores.float().softmax(1)
+        mixed = own.scatter_add(1, tokens, added + favour * own.gather(1, tokens))
         mixed = mixed.masked_fill(scores.isneginf(), 0)  # what was ruled out stays so
         return (mixed / mixed.sum(1, keepdim=True).clamp_min(1e-30)).log()
 
@@ -58,17 +75,45 @@ def neighbour_weights(image: Retrieved) -> np.ndarray:
     return WEIGHT * image.closeness**POWER
 
 
-def _votes(image: Retrieved, encoder: CaptionEncoder) -> tuple[Tensor, Tensor, Tensor]:
-    """For each token of each caption: the tokens before it, itself, and its weight."""
+def votes_of(image: Retrieved, encoder: CaptionEncoder) -> Votes:
     pad, start, end, _ = encoder.special
-    stream, places, weights = [_NO_TOKEN], list[int](), list[float]()
-    for entry, weight in zip(image.entries, neighbour_weights(image).tolist(), strict=True):
-        captions = encoder.tokens(entry.captions)
-        for ids in captions:
+    stream, places, owners = [_NO_TOKEN], list[int](), list[int]()
+    begins_word, is_whole_word = list[bool](), list[bool]()
+    lone = LONE_WEIGHT * image.distinctness**POWER
+    for owner, entry in enumerate(image.entries):
+        for ids in encoder.tokens(entry.captions):
             # Padded as the caption so far is, so that a match back to the start counts as a long one.
             stream += [pad] * (_CONTEXT - 1) + [start]
             places += range(len(stream), len(stream) + len(ids) + 1)
-            weights += [weight / len(captions)] * (len(ids) + 1)
+            owners += [owner] * (len(ids) + 1)
             stream += [*ids, end]
-    tokens, at = torch.tensor(stream), torch.tensor(places, dtype=torch.long)
-    return tokens[at[:, None] + torch.arange(-_CONTEXT, 0)], tokens[at], torch.tensor(weights, dtype=torch.float32)
+            edges = _word_edges(ids, encoder) if lone[owner] > 2 * LONE_WEIGHT else [True] * (len(ids) + 2)
+            begins_word += edges[:-1]
+            is_whole_word += map(all, zip(edges, edges[1:], strict=False))
+    at, owner_of = np.array(places, int), np.array(owners, int)
+    tokens, share = (
+        np.array(stream),
+        1 / np.array([len(entry.captions) or 1 for entry in image.entries])[owner_of, None],
+    )
+
+    agreed = _agreed_weights(tokens[at], owner_of, neighbour_weights(image))[:, None] * BY_MATCH
+    alone, is_known = lone[owner_of, None], np.array(is_whole_word, bool)[:, None]
+    offered = np.minimum(alone, MOST_OFFER) * np.where(np.array(begins_word, bool)[:, None], OFFER_BY_MATCH, BY_MATCH)
+    favour = np.minimum(alone * BY_MATCH, MOST_FAVOUR) * is_known
+    added = np.maximum(agreed, offered * ~is_known)
+    indices = (torch.from_numpy(tokens[places]) for places in (at[:, None] + np.arange(-_CONTEXT, 0), at))
+    return Votes(*indices, *(torch.from_numpy(share * weights).float() for weights in (added, favour)))
+
+
+def _word_edges(ids: list[int], encoder: CaptionEncoder) -> list[bool]:
+    """Before each token and the end token, and after that: whether one word stops there and another starts."""
+    ends = set(word_ends([encoder.pieces[token] for token in ids]))
+    return [count in ends for count in range(len(ids))] + [True, True]
+
+
+def _agreed_weights(tokens: np.ndarray, owners: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each vote's weight: that of its entry, but no more than that of the best other entry with this token."""
+    distinct, columns = np.unique(tokens, return_inverse=True)
+    held = np.zeros((len(weights) + 2, len(distinct)))
+    held[owners, columns] = weights[owners]
+    return np.minimum(weights[owners], np.sort(held, axis=0)[-2, columns])

@@ -78,6 +78,7 @@ class CaptionConfig(StoredConfig):
     # Decoding with the memory
     neighbour_words: bool = False
     consensus: bool = False
+    repeated_word_penalty: int = 0  # in log-odds
     # Refiner
     refiner: str | None = "aia"
     refiner_layers: int = 2
@@ -99,7 +100,7 @@ class CaptionConfig(StoredConfig):
     # Trained weights don't depend on these, so fine-tuning may change them.
     adjustable: ClassVar[frozenset[str]] = frozenset(
         {"dropout", "refiner_dropout", "region_dropout", "max_caption_tokens", "min_word_count"}
-        | {"neighbour_caption_tokens", "embed_backbone", "neighbour_words", "consensus"}
+        | {"neighbour_caption_tokens", "embed_backbone", "neighbour_words", "consensus", "repeated_word_penalty"}
     )
     choices: ClassVar[dict[str, tuple[str | None, ...]]] = {
         "backbone_precision": PRECISIONS,
@@ -111,7 +112,9 @@ class CaptionConfig(StoredConfig):
         "memory_folder": (None, MEMORY_FOLDER, RUN_FOLDER + MEMORY_FOLDER),
         "backbone_folder": (None, BACKBONE_FOLDER, RUN_FOLDER + BACKBONE_FOLDER),
     }
-    may_be_zero: ClassVar[frozenset[str]] = frozenset({"num_neighbours", "captions_per_neighbour"})
+    may_be_zero: ClassVar[frozenset[str]] = frozenset(
+        {"num_neighbours", "captions_per_neighbour", "repeated_word_penalty"}
+    )
 
     def __post_init__(self, **kwargs: Any) -> None:
         super().__post_init__(**kwargs)

@@ -111,6 +111,10 @@ class CaptionModel(Captioner):
         """The weights that cross-entropy training leaves alone when the share `progress` of the run is done."""
         return []
 
+    def image_parameters(self) -> list[torch.nn.Parameter]:
+        """The weights that hold what it knows of photos and of words, and not how it puts a sentence together."""
+        return [*self.image_encoder.parameters(), *self.language_model.word_parameters()]
+
     def _here(self, tensor: Tensor) -> Tensor:
         # Elsewhere than on CUDA, a copy that isn't waited for may read freed memory.
         return tensor.to(self.device, non_blocking=self.device.type == "cuda")

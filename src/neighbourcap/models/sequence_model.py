@@ -46,6 +46,9 @@ class SequenceModel(nn.Module):
         # The table is small enough to serve as the output layer; as an input it needs unit variance.
         return self.embedding(ids) * self.embedding.embedding_dim**0.5
 
+    def word_parameters(self) -> list[nn.Parameter]:
+        return []
+
     def logits(self, outputs: Tensor) -> Tensor:
         projected = self.output(self.dropout(outputs))
         return loop_linear(projected, self.embedding.weight, self.output_bias) if self.shares_embeddings else projected

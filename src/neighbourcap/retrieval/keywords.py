@@ -1,6 +1,5 @@
 """Attributes from an open vocabulary: a photo is scored against the text tower's vector of every word."""
 
-import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -16,7 +15,7 @@ _CENTRING = 0.5  # some words are near to every photo, and lose this much of tha
 _LONGEST_TERM = 3  # in words
 _LISTED_FROM, _MOST_LISTED = 0.08, 5
 # The caption must name a thing that has this share of the photo, unless training captions name it often anyway.
-_WANTED_FROM, _FAMILIAR_FROM = 0.3, 3e-4
+_WANTED_FROM, _FAMILIAR_FROM = 0.4, 3e-4
 _PRECISE_FROM = 0.7  # "cobra" takes the place of "snake" if it has this much of the snakes' share
 
 
@@ -39,11 +38,11 @@ class KeywordIndex(nn.Module):
     def _list(self, kinds: Mapping[str, str]) -> None:
         self.words = list(kinds)
         self.rows = {word: row for row, word in enumerate(kinds)}
-        self._kind_rows = torch.tensor([self.rows[kind] for kind in kinds.values()], dtype=torch.long, device="cpu")
+        self.kind_rows = torch.tensor([self.rows[kind] for kind in kinds.values()], dtype=torch.long, device="cpu")
 
     @property
     def kinds(self) -> dict[str, str]:
-        return {word: self.words[kind] for word, kind in zip(self.words, self._kind_rows.tolist(), strict=True)}
+        return {word: self.words[kind] for word, kind in zip(self.words, self.kind_rows.tolist(), strict=True)}
 
     def add(self, keywords: Mapping[str, Keyword], vectors: Tensor) -> None:
         """Words that it doesn't have yet, with the text tower's vector for each."""
@@ -81,7 +80,7 @@ class KeywordIndex(nn.Module):
     @torch.no_grad()
     def shares(self, pooled: Tensor, banned: Sequence[Iterable[str]] = ()) -> Tensor:
         """(photos, words). Banning a kind bans its words too."""
-        kinds = self._kind_rows.to(self.vectors.device)
+        kinds = self.kind_rows.to(self.vectors.device)
         with torch.autocast(self.vectors.device.type, enabled=False):
             directions = F.normalize(pooled.to(self.vectors.device).float()) - _CENTRING * self.centre.float()
             own = (_SHARPNESS * directions @ self.vectors.float().T).softmax(1)
@@ -101,10 +100,10 @@ class KeywordIndex(nn.Module):
 
     def wanted(self, shares: Tensor) -> list[list[str]]:
         """For each photo the thing that its caption must name, if there is one that the decoder would miss."""
-        wanted, kinds, is_open = [], self._kind_rows, self.is_unfamiliar_thing.cpu()
+        wanted, kinds, is_open = [], self.kind_rows, self.is_unfamiliar_thing.cpu()
         for own in shares.cpu():
             kind = int(kinds[own.argmax()])
             members = own.masked_fill((kinds != kind) | (torch.arange(len(own)) == kind), 0)
             row = int(members.argmax()) if members.max() >= _PRECISE_FROM * own[kind] else kind
-            wanted.append(list(itertools.compress([self.words[row]], [own[kind] >= _WANTED_FROM and is_open[kind]])))
+            wanted.append([self.words[row]] if own[kind] >= _WANTED_FROM and is_open[kind] else [])
         return wanted

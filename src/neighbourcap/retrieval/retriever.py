@@ -11,6 +11,7 @@ from ..memory.segment import MemoryEntry
 from .closeness import SAME_PHOTO, NeighbourScale
 
 RETRIEVED_ENTRIES = 9
+_TEACHES_FROM = 2.5  # the closeness at which an entry's words reach the caption
 _COPIES_DIFFER = 1.01  # the closeness of two copies of a photo differs only by rounding
 
 
@@ -26,7 +27,18 @@ class Retrieved:
 
     @property
     def familiarity(self) -> float:
-        return float(self.memory.familiarity(self.distances.min())) if self.entries else 0.0
+        """An entry that is only somewhat closer than the training photos teaches nothing, so it doesn't count."""
+        if not self.entries:
+            return 0.0
+        closeness = self.closeness.max()
+        discount = 1.0 if closeness >= _TEACHES_FROM else max(1.0, closeness)
+        return float(self.memory.familiarity(self.distances.min() * discount))
+
+    @property
+    def distinctness(self) -> np.ndarray:
+        """Closeness, less what all the entries have. Any aerial photo is close to any other, whatever it shows."""
+        is_crowded = len(self.entries) >= RETRIEVED_ENTRIES
+        return self.closeness / max(1.0, self.closeness.min()) if is_crowded else self.closeness
 
 
 def retrieve(

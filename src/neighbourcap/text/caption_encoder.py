@@ -12,6 +12,7 @@ from torch import Tensor
 
 from .normalising import tidy_caption
 from .tokenizers import SpecialTokens
+from .words import FUNCTION_WORDS
 
 IGNORED_LABEL = -100
 # A byte-level vocabulary writes printable bytes as themselves, and the others as the characters from 256 on.
@@ -55,6 +56,12 @@ class CaptionEncoder:
     def is_glued(self) -> Tensor:
         """Which tokens add Latin letters to the word before them."""
         return self._matching(r"\p{Latin}.*")
+
+    @cached_property
+    def is_telling(self) -> Tensor:
+        """Which tokens are a word of three letters or more that says something about a photo."""
+        is_function_word = [piece.decode(errors="replace").strip().lower() in FUNCTION_WORDS for piece in self.pieces]
+        return self._matching(r" \p{Latin}{3,}") & ~torch.tensor(is_function_word)
 
     def tokens(self, captions: Sequence[str]) -> list[list[int]]:
         self._backend.encode_special_tokens = True  # set here because a copied tokenizer forgets it

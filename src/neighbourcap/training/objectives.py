@@ -68,7 +68,7 @@ class Objective:
         return inputs | changes, captions
 
     def frozen_parameters(self, progress: float) -> list[nn.Parameter]:
-        return []
+        return self.model.image_parameters() if self.args.freeze_image_layers else []
 
 
 class CrossEntropy(Objective):
@@ -112,7 +112,7 @@ class CrossEntropy(Objective):
         return output.loss, output.family_losses()
 
     def frozen_parameters(self, progress: float) -> list[nn.Parameter]:
-        return self.model.frozen_parameters(progress)
+        return super().frozen_parameters(progress) + self.model.frozen_parameters(progress)
 
 
 class SelfCritical(Objective):

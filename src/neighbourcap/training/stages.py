@@ -19,6 +19,8 @@ from .trainer import CaptionTrainer
 
 logger = logging.getLogger(__name__)
 FIRST_STAGE_FOLDER = "stage-1"
+STYLE_PHOTOS = 200  # with more, the usual run has enough to learn from and to validate on
+_HOW_TO_TRAIN = ("objective", "max_steps", "num_train_epochs", "max_train_minutes")
 # Flags that would be wrong for another objective, or that the second stage settles itself.
 _FIRST_STAGE_ONLY = (
     *("objective", "learning_rate", "lr_scheduler_type", "warmup_ratio", "warmup_steps", "weight_decay"),
@@ -35,6 +37,11 @@ class Stage(NamedTuple):
         if "output_dir" not in training:
             raise SettingError("Say where the model goes, with --output_dir.")
         return CaptionTrainingArguments(**training)
+
+
+def may_teach_a_style(recipe: str | None, flags: Mapping[str, Any], then: str | None) -> bool:
+    """Whether a saved model is tuned with no word on how. If the photos are few, the `style` recipe then suits."""
+    return recipe is then is None and "model_name_or_path" in flags and flags.keys().isdisjoint(_HOW_TO_TRAIN)
 
 
 def plan_stages(recipe: str, flags: Mapping[str, Any], then: str | None, then_flags: Mapping[str, Any]) -> list[Stage]:

@@ -31,7 +31,7 @@ from .plan.schedule import steps_within_budget, with_length
 from .publishing.card import write_run_card
 from .publishing.hub import HubPublisher, PushError
 from .text import RunText
-from .validation import Validation, gain_over_start
+from .validation import Validation, before_and_after, gain_over_start, sample_captions
 
 logger = logging.getLogger(__name__)
 
@@ -100,6 +100,8 @@ class CaptionTrainer:
             datasets = (self.train_dataset, self.eval_dataset)
             split, held_out, extractor, text = preparation.cached_data(plan, *datasets, self._text, processes)
             preparation.check_same_run(plan, state, [split, held_out], self._text, processes, optimiser)
+            shown = (held_out or split, processes)
+            before = sample_captions(plan.start.to(processes.device), *shown) if plan.fine_tunes else None
             model = preparation.fitted_model(plan, state, extractor, split, held_out, text, processes)
             if isinstance(self.model, CaptionModel):
                 self._optimiser.follow(self.model, model)
@@ -115,6 +117,8 @@ class CaptionTrainer:
             scores = validation.scores(args.metrics) | {"cider_plain_search": state.best_cider} if validation else {}
             scores |= {"steps": state.global_step, "train_minutes": state.train_seconds / 60}
             scores |= gain_over_start(scores, state)
+            if before:
+                logger.info(before_and_after(before, sample_captions(model, *shown)))
             if "verdict" in scores:
                 logger.info(scores["verdict"])
             if processes.is_main:

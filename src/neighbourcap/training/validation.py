@@ -11,6 +11,8 @@ from ..decoding.search import PLAIN_SEARCH
 from ..inference.evaluation import predict, score_predictions
 from .checkpoints import TrainerState
 
+_SAMPLES = 4
+
 
 class Validation:
     def __init__(self, model: Any, split: CachedSplit, processes: Processes, args: Any) -> None:
@@ -30,6 +32,15 @@ class Validation:
         began = time.perf_counter()
         predict(*self._job, limit=sample, **PLAIN_SEARCH)
         return (time.perf_counter() - began) * max(self._images / sample, 1)
+
+
+def sample_captions(model: Any, split: CachedSplit, processes: Processes) -> dict[str, str]:
+    """For the first few photos, from the weights alone."""
+    return predict(model, [split], processes, _SAMPLES, limit=_SAMPLES, **PLAIN_SEARCH).captions
+
+
+def before_and_after(before: dict[str, str], after: dict[str, str]) -> str:
+    return "\n".join(f"{name}\n  before: {before[name]}\n  after:  {after[name]}" for name in before)
 
 
 def gain_over_start(scores: dict[str, Any], state: TrainerState) -> dict[str, Any]:

@@ -48,7 +48,7 @@ class FeatureSpec:
 
     @cached_property
     def wants_int8(self) -> bool:
-        """"auto" is int8 where that is the fastest: on a processor that has it, with no GPU beside it."""
+        """ "auto" is int8 where that is the fastest: on a processor that has it, with no GPU beside it."""
         if self.precision == "auto":
             return int8_layer() is not None and choose_device().type == "cpu"
         return self.precision == "int8"

@@ -63,7 +63,9 @@ class CopyingModel(SequenceModel):
         attributes = self.meaning(directions) + self.facts(2 * torch.cat([article, facts], dim=2).to(directions))
         attributes = attributes + self.embed(pieces[..., 0].clamp_min(0)) * (lengths == 1)[..., None] / 2
         keys, as_said, as_wanted = self.roles(self.dropout(attributes)).to(directions.dtype).chunk(3, dim=2)
+        kinds = index.kind_rows.to(device)[rows]
         return {
+            "attribute_kin": (kinds[:, :, None] == kinds[:, None]) & (rows >= 0)[:, None] & (rows >= 0)[..., None],
             "attribute_pieces": pieces,
             "attribute_lengths": lengths,
             "attribute_is_wanted": is_wanted,
@@ -71,6 +73,9 @@ class CopyingModel(SequenceModel):
             "attribute_values": as_said,
             "attribute_inputs": torch.cat([as_said, as_wanted], dim=1),
         }
+
+    def word_parameters(self) -> list[nn.Parameter]:
+        return [weight for layer in (self.meaning, self.facts, self.roles, self.query) for weight in layer.parameters()]
 
     def _words(self, ids: Tensor) -> Tensor:
         return self.dropout(self.embed(ids))  # `_step` projects them, once the attributes have joined
@@ -103,6 +108,9 @@ class CopyingModel(SequenceModel):
         scores = scores + (flags * (odds.float() + scores.new_tensor(_FIRST_ODDS))[:, None]).sum(2)
         scores = scores.masked_fill(lengths == 0, _NEVER)
         output = output + self.attended(mixed(scores.softmax(1), "attribute_values"))
+        # A "dog" and then a "corgi" would be two animals.
+        is_spent = (was_said[:, None] & rows.of_image(context["attribute_kin"])).any(2) & ~is_begun & ~is_due
+        scores = scores.masked_fill(is_spent, _NEVER)
         pointed_at = pieces.gather(2, written[..., None])[..., 0].clamp_min(0)
         outputs = torch.cat([output.float(), scores, pointed_at.float()], dim=1)
         return Step(outputs, (*inner_state, written, was_said), looked)

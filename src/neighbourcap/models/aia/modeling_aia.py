@@ -51,8 +51,7 @@ class AiAForImageCaptioning(CaptionModel):
     def _read_image(self, image: Nodes, summary: Tensor, **inputs: Any) -> Encoding:
         if self.keywords is None:
             return super()._read_image(image, summary, **inputs)
-        steering = (inputs.pop(name, ()) for name in self.steered_by)
-        given, banned = steering_words(*steering, len(summary))
+        given, banned = steering_words(inputs.pop("attributes", ()), inputs.pop("banned_attributes", ()), len(summary))
         if (most := max(map(len, given))) > _MOST_WANTED:
             raise SettingError(f"A caption can be steered towards {_MOST_WANTED} attributes at most, not {most}.")
         shares = self.keywords.shares(inputs.pop("regions")[:, 0], banned)

@@ -14,8 +14,10 @@ _CHOICES = {
     "scst_baseline": ("mean", "leave_one_out", "greedy"),
     "mixed_precision": ("auto", "no", "bf16", "fp16"),
 }
-_SHARES = ("warmup_ratio", "label_smoothing_factor", "scheduled_sampling", "neighbour_dropout", "lr_decay_factor")
-_SHARES += ("wanted_word_share",)
+_SHARES = (
+    *("warmup_ratio", "label_smoothing_factor", "scheduled_sampling"),
+    *("neighbour_dropout", "lr_decay_factor", "wanted_word_share"),
+)
 _MAY_BE_ZERO = (
     *_SHARES,
     "text_share",
@@ -65,6 +67,7 @@ class CaptionTrainingArguments:
     lr_decay_epochs: float = 3.0
     weight_decay: float = 0.05
     max_grad_norm: float = 1.0
+    freeze_image_layers: bool = False
     mixed_precision: str = "auto"
     # Objective
     objective: str = "xe"
