@@ -27,10 +27,12 @@ if TYPE_CHECKING:
     from .data.loading import load_captions
     from .data.memory_edits import add_to_memory, build_memory, remove_from_memory
     from .data.memory_export import export_memory
+    from .data.name_edits import list_names, remove_name
     from .data.neighbours import attach_neighbours
     from .data.text.keywords import add_keywords
     from .inference.evaluation import evaluate_model
     from .inference.pipeline import CaptionPipeline, pipeline
+    from .inference.teaching import add_name
     from .metrics.caption_metric import CaptionMetric
     from .metrics.comparison import compare_captions
     from .metrics.scores import score_captions
@@ -57,6 +59,7 @@ __all__ = [
     "NeighbourMemory",
     "NeighbourcapError",
     "add_keywords",
+    "add_name",
     "add_to_memory",
     "attach_neighbours",
     "build_demo",
@@ -65,6 +68,7 @@ __all__ = [
     "evaluate_model",
     "explain",
     "export_memory",
+    "list_names",
     "load_captions",
     "load_recipe",
     "pipeline",
@@ -73,6 +77,7 @@ __all__ = [
     "register_format",
     "register_refiner",
     "remove_from_memory",
+    "remove_name",
     "score_captions",
 ]
 
@@ -83,6 +88,7 @@ _LAZY = {
     "CaptionTrainer": "training.trainer",
     "CaptionTrainingArguments": "training.plan.arguments",
     "add_keywords": "data.text.keywords",
+    "add_name": "inference.teaching",
     "add_to_memory": "data.memory_edits",
     "attach_neighbours": "data.neighbours",
     "build_demo": "apps.demo",
@@ -91,11 +97,13 @@ _LAZY = {
     "evaluate_model": "inference.evaluation",
     "explain": "apps.explanation",
     "export_memory": "data.memory_export",
+    "list_names": "data.name_edits",
     "load_captions": "data.loading",
     "load_recipe": "training.plan.recipes",
     "pipeline": "inference.pipeline",
     "register_format": "data.formats",
     "remove_from_memory": "data.memory_edits",
+    "remove_name": "data.name_edits",
     "score_captions": "metrics.scores",
 }
 

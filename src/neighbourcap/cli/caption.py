@@ -43,18 +43,22 @@ def run(args: argparse.Namespace) -> int:
         nonlocal unfamiliar
         print_rows((row["path"], row["caption"]) for row in rows)
         for row in rows:
+            if unsaid := [each["name"] for each in row["names"] if each["name"] not in row["caption"]]:
+                logger.info("%s also shows %s.", row["path"], " and ".join(unsaid))
             if row["familiarity"] is not None and row["familiarity"] < UNFAMILIAR_BELOW:
                 unfamiliar += 1
                 if unfamiliar <= _MOST_WARNINGS:
                     logger.warning("%s is unlike anything in the memory, so its caption may be wrong.", row["path"])
 
+    pipe = load_pipeline(args, return_neighbours=True, return_names=True)
     counts = caption_files(
-        load_pipeline(args, return_neighbours=True),
+        pipe,
         args.paths,
         output=args.output,
         batch_size=args.batch_size,
         strict=args.strict,
         with_evidence=True,
+        with_names=pipe.has_names,
         on_rows=show,
     )
     if unfamiliar > _MOST_WARNINGS:

@@ -14,6 +14,7 @@ COMMANDS = {
     "explain": "write a page that shows the evidence for captions",
     "demo": "caption and teach in the browser",
     "memory": "build, edit, describe or export a memory",
+    "names": "teach, list or remove the names of pets, things and places",
     "train": "train a model, or fine-tune one",
     "evaluate": "score a model on a data set",
     "publish": "upload a model and its card to the Hub",

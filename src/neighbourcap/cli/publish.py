@@ -27,6 +27,8 @@ def run(args: argparse.Namespace) -> int:
         logger.warning("The model has no card, and goes without one. --card names one.")
     if model.memory:
         logger.warning("The model's memory goes with it, and holds its captions as text.")
+    if model.memory is not None and model.memory.names:
+        logger.warning("The names in its memory go with it, and so do the file names and regions of their photos.")
     with naming_refusal(args.repo_id, StorageError):
         commit = model.push_to_hub(args.repo_id, private=args.private or None, card=card)
     print(commit.repo_url)

@@ -11,16 +11,16 @@ import datasets
 
 from ..errors import DataError, SettingError, StorageError, unknown_choice
 from ..memory.editing import compacted, entries_named, without
-from ..memory.folder import LOCK, MANIFEST, check_writable, edit_lock, remove_unused
+from ..memory.folder import MANIFEST, check_writable, edit_lock, is_vacant, remove_unused
 from ..memory.memory import NeighbourMemory
 from ..models.configuration_base import CaptionConfig
 from ..models.ensemble import load_captioner
 from ..models.stored_files import open_memory
-from ..storage import PARTIAL_PREFIX
 from ..vision.extractor import RegionExtractor
 from .extraction import Extraction, identities_of
 from .feature_cache import CacheDir
 from .loading import load_uncarved
+from .name_edits import exported_names, with_exported
 from .new_entries import Photo, changed_entries, checked_captions
 from .text.bridge import MOST_PHOTOS, Bridge
 from .text.entries import text_tower_for, with_text
@@ -50,7 +50,7 @@ def build_memory(
     """
     folder, dataset = _new_folder(output_dir), _dataset(data, split, data_options)
     groups = _text(text, data_options)
-    edit = _Edit(_empty_memory(model, metric), folder)
+    edit = _Edit(with_exported(_empty_memory(model, metric), exported_names(data)), folder)
     return edit.apply(edit.adding(dataset, groups, False, cache_dir, data_options.get("strict", False)))
 
 
@@ -75,7 +75,8 @@ def add_to_memory(
     edit = _Edit(open_memory(memory), output_dir)
     dataset = None if data is None else _dataset(data, split, data_options)
     add = edit.adding(dataset, _text(text, data_options), replace, cache_dir, data_options.get("strict", False))
-    return edit.apply(lambda current: compacted(add(current), edit.folder))
+    names = exported_names(data)
+    return edit.apply(lambda current: with_exported(compacted(add(current), edit.folder), names))
 
 
 def remove_from_memory(
@@ -169,8 +170,7 @@ def _text(text: Any, options: dict[str, Any]) -> Groups:
 
 def _new_folder(name: Folder) -> Path:
     folder = Path(name)
-    ours = (LOCK, PARTIAL_PREFIX, "segment-")  # what a killed or refused edit leaves
-    if folder.exists() and (folder.is_file() or not all(path.name.startswith(ours) for path in folder.iterdir())):
+    if not is_vacant(folder):
         holds = "holds a memory already" if (folder / MANIFEST).exists() else "isn't an empty folder"
         raise StorageError(f"{folder} {holds}, and is left as it is. Choose another --output_dir.")
     check_writable(folder)

@@ -15,6 +15,7 @@ from ..storage import atomic_path, digest_json
 from .feature_cache import CacheDir
 from .formats.values import fold
 from .memory_edits import Folder
+from .name_edits import EXPORTED_NAMES
 from .photo_paths import photo_of
 
 logger = logging.getLogger(__name__)
@@ -26,7 +27,7 @@ def export_memory(
 ) -> dict[str, int]:
     """Write `metadata.jsonl`, `regions/` and, of the photos that are at hand, `images/`. Returns the counts.
 
-    Captions without photos go to `text.jsonl`.
+    Captions without photos go to `text.jsonl`, and names to `taught-names/`.
     """
     whole, folder = open_memory(memory), Path(output_dir)
     source = whole.photos
@@ -54,10 +55,12 @@ def export_memory(
         if len(source) < len(whole):
             rows = (json.dumps({"captions": each.captions}, ensure_ascii=False) for each in whole if not each.has_photo)
             (staging / "text.jsonl").write_text("\n".join(rows) + "\n", encoding="utf-8")
+        for taught in whole.names:
+            taught.write(staging / EXPORTED_NAMES)
     if photos < len(source) and source.extractor.spec.backbone:
         logger.warning(
             "A memory holds no pixels, and %d of its photos weren't found. Name their folder with --image_dir, or read "
             "the export with --features %s.",
             *(len(source) - photos, folder / "regions"),
         )
-    return {"entries": len(whole), "photos": photos}
+    return {"entries": len(whole), "photos": photos} | ({"names": len(whole.names)} if whole.names else {})

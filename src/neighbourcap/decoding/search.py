@@ -13,6 +13,7 @@ from .consensus import Consensus
 from .guide import Guide, Request
 from .max_characters import MaxCharacters
 from .min_length import NoFiller
+from .names import Names
 from .neighbour_words import NeighbourWords
 from .settings import SearchSettings
 from .steering import Steering
@@ -22,7 +23,7 @@ from .whole_text import WholeText
 # Each works on the result of those before it.
 GUIDES: list[type[Guide]] = [
     *(WholeText, NoFiller, NeighbourWords, Consensus, TaughtCaption),
-    *(Steering, BannedWords, MaxCharacters),
+    *(Steering, BannedWords, MaxCharacters, Names),
 ]
 PLAIN_SEARCH: dict[str, Any] = {"neighbour_words": False, "consensus": False}
 

@@ -33,6 +33,12 @@ def describe_neighbours(retrieved: Sequence[Retrieved] | None, index: int) -> di
     return {"neighbours": neighbours, "familiarity": image.familiarity}
 
 
+def describe_names(retrieved: Sequence[Retrieved] | None, index: int) -> list[dict[str, Any]]:
+    """`photo` is the taught photo that matched best."""
+    found = retrieved[index].names if retrieved else ()
+    return [{"name": n.name.text, "kind": n.name.kind, "score": round(n.score, 3), "photo": n.photo} for n in found]
+
+
 def describe_captions(search: Search, ids: Tensor, attention: Tensor | None) -> Iterator[dict[str, Any]]:
     """`confidence`, `copied_words` and `words` for each row of `ids`, which has equally many for each image."""
     request, own = search.request, search.logits_of(ids)[:, :-1].float().log_softmax(-1)

@@ -18,7 +18,7 @@ from ..models.families import not_offered, report_arguments, steering_arguments
 from ..models.images import PreparedImage, prepare_image
 from ..models.stored_files import STARTER_FOLDER, open_memory
 from ..storage import digest_bytes, digest_json
-from .evidence import describe_captions, describe_neighbours
+from .evidence import describe_captions, describe_names, describe_neighbours
 from .inputs import as_stream, image_of
 
 _DEFAULT_BATCH_SIZE = 8
@@ -30,7 +30,8 @@ class CaptionPipeline(Pipeline):
 
     It takes one image (a path, bytes, a PIL image, a float array of regions) or a list of them, and streams a data
     set or an iterator. Other keywords go to `generate`; `text` is how the caption must begin. `return_neighbours`,
-    `return_confidence`, `return_words` and `return_attributes` add the evidence. Several threads may call it.
+    `return_confidence`, `return_words`, `return_names` and `return_attributes` add the evidence. Several threads may
+    call it.
     """
 
     _load_processor = _load_image_processor = _load_feature_extractor = _load_tokenizer = False
@@ -100,6 +101,7 @@ class CaptionPipeline(Pipeline):
         return_neighbours: bool = False,
         return_confidence: bool = False,
         return_words: bool = False,
+        return_names: bool = False,
         **options: Any,
     ) -> list[Captions]:
         model: Captioner = self.model
@@ -110,6 +112,7 @@ class CaptionPipeline(Pipeline):
         if text is not None and not isinstance(text, str):
             raise SettingError("`text` is one string, with which every caption of the call begins.")
         encoding, prompts = model.encode(images, **steering), model.caption_encoder.prompts([text or ""] * len(images))
+        options["use_names"] = options.get("use_names", True) and self.has_names  # or it needn't search the memory
         search = model.search(encoding, **prompts, **options | {"return_dict_in_generate": False})
         ids = search.run(model.max_new_tokens)
         results: Captions = [{"generated_text": text} for text in search.texts(ids)]
@@ -123,6 +126,7 @@ class CaptionPipeline(Pipeline):
         for image in range(len(images)):
             shared = {name: values[image] for name, values in reported.items()}
             shared |= describe_neighbours(encoding.retrieved(), image) if return_neighbours else {}
+            shared |= {"names": describe_names(encoding.retrieved(), image)} if return_names else {}
             per_image.append([result | shared for result in results[image * count : (image + 1) * count]])
         return per_image
 
@@ -132,6 +136,10 @@ class CaptionPipeline(Pipeline):
     @property
     def takes_photos(self) -> bool:
         return self.model.extractors[0].spec.backbone is not None
+
+    @property
+    def has_names(self) -> bool:
+        return self.model.memory is not None and bool(self.model.memory.names)
 
     def fingerprints(self) -> dict[str, str]:
         """Digests of everything that decides a caption."""

@@ -25,6 +25,8 @@ def spreadsheet_safe(cell: str) -> str:
 
 
 def _flat(cell: Any) -> Any:
+    if isinstance(cell, list):  # of names
+        return "; ".join(each["name"] for each in cell)
     return "; ".join(f"{key}: {value}" for key, value in cell.items()) if isinstance(cell, Mapping) else cell
 
 

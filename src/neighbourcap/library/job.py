@@ -54,11 +54,12 @@ def caption_files(
     batch_size: int = 16,
     strict: bool = False,
     with_evidence: bool = False,
+    with_names: bool = False,
     on_rows: Callable[[Sequence[Row]], None] | None = None,
 ) -> Counts:
     """Caption what `output` or one of `sinks` lacks. Each batch of rows goes to them, and then to `on_rows`.
 
-    `with_evidence` is for a captioner that returns its neighbours.
+    `with_evidence` is for a captioner that returns its neighbours, and `with_names` for one that returns names.
     """
     if batch_size < 1:
         raise SettingError(f"The batch size must be at least 1, not {batch_size}.")
@@ -67,6 +68,7 @@ def caption_files(
     with ExitStack() as stack:
         if output:
             columns = (*COLUMNS, *EVIDENCE_COLUMNS) if with_evidence else COLUMNS
+            columns += ("names",) * with_names
             sinks = [stack.enter_context(open_table(Path(output), captioner.fingerprints(), columns)), *sinks]
         pending = stack.enter_context(closing(_pending(captioner, roots, sinks, counts, strict)))
         while batch := list(islice(pending, batch_size)):
@@ -124,6 +126,6 @@ def _prepared(captioner: Captioner, item: Input, drives: DriveWatch) -> Any:
 
 def _row(item: Input, result: Mapping[str, Any]) -> Row:
     caption = " ".join(result["generated_text"].splitlines())
-    evidence = {name: result[name] for name in EVIDENCE_COLUMNS if name in result}
+    evidence = {name: result[name] for name in (*EVIDENCE_COLUMNS, "names") if name in result}
     rounded = {name: round(value, 3) if isinstance(value, float) else value for name, value in evidence.items()}
     return {"path": item.path, "image_id": item.image_id, "caption": caption, **rounded}

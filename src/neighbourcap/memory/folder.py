@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import StorageError
-from ..storage import check_format, hold_lock, read_json, remove_partials
+from ..storage import PARTIAL_PREFIX, check_format, hold_lock, read_json, remove_partials
 from .approximate import index_files
+from .names import name_file
 from .segment import segment_files
 
 logger = logging.getLogger(__name__)
@@ -25,6 +26,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     check_format("memory", manifest.get("format_version"), folder)
     if not isinstance(manifest.get("segments"), list):
         raise StorageError(f"{folder / MANIFEST} is damaged: it lists no segments.")
+    if not isinstance(manifest.get("names", []), list):
+        raise StorageError(f"{folder / MANIFEST} is damaged: its names aren't a list.")
     return manifest
 
 
@@ -32,7 +35,14 @@ def memory_files(folder: Path) -> list[str]:
     """The files that the manifest in `folder` refers to."""
     manifest = read_manifest(folder)
     files = [file for name in manifest["segments"] for file in segment_files(name)]
+    files += map(name_file, manifest.get("names", ()))
     return files + (index_files(manifest["quantiser"], manifest["segments"]) if manifest.get("quantiser") else [])
+
+
+def is_vacant(folder: Path) -> bool:
+    """Whether a new memory may go there."""
+    ours = (LOCK, PARTIAL_PREFIX, "segment-")  # what a killed or refused edit leaves
+    return not folder.exists() or (folder.is_dir() and all(path.name.startswith(ours) for path in folder.iterdir()))
 
 
 def remove_unused(folder: Path) -> None:

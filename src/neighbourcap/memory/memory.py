@@ -19,6 +19,7 @@ from ..vision.feature_spec import FeatureSpec
 from .approximate import ApproximateIndex, Codes, indexed
 from .folder import MANIFEST, edit_lock, read_manifest, remove_unused
 from .hubness import HubCorrectedIndex
+from .names import Name, name_file
 from .search import METRICS, ExactIndex, Index, retrieval_key, uses_faiss
 from .segment import MemoryEntry, Segment
 
@@ -50,6 +51,7 @@ class NeighbourMemory:
     exact: bool = False  # never searched approximately, whatever its size
     segments: Sequence[Segment] = ()
     codes: Codes | None = None  # of the approximate index; they may cover only some segments
+    names: Sequence[Name] = ()
     folder: Path | None = field(default=None, init=False)  # where it was loaded from
 
     def __post_init__(self) -> None:
@@ -79,13 +81,14 @@ class NeighbourMemory:
 
     @property
     def fingerprint(self) -> str:
-        return digest_json([self.metric, [segment.name for segment in self.segments]])
+        return digest_json([self.metric, [segment.name for segment in self.segments], *(n.stem for n in self.names)])
 
     def info(self) -> dict[str, Any]:
         spec = self.extractor.spec
         return {
             "entries": len(self),
             **({"entries_without_photo": without} if (without := len(self) - len(self.photos)) else {}),
+            **({"names": len(self.names)} if self.names else {}),
             "backbone": spec.backbone,
             "width": spec.width,
             "regions_per_entry": self.num_regions,
@@ -206,6 +209,8 @@ class NeighbourMemory:
         files = [file for segment in self.segments for file in segment.files]
         for file in files:
             file.copy_to(folder)
+        for name in self.names:
+            name.write(folder)
         codes = None if self.exact else indexed(self.segments, self.codes, self.metric, folder)
         files += codes.by_segment.values() if codes else []
         checksums = {file.path.name: file.checksums for file in files if file.checksums}
@@ -214,13 +219,14 @@ class NeighbourMemory:
     def _manifest(self, codes: Codes | None) -> dict[str, Any]:
         text = [segment.name for segment in self.segments if not segment.num_regions]
         return {
-            "format_version": 2 if text else 1,  # so that earlier releases open all that they can
+            "format_version": 2 if text or self.names else 1,  # so that earlier releases open all that they can
             "features": asdict(self.extractor.spec),
             "metric": self.metric,
             "num_regions": self.num_regions,
             "exact": self.exact,
             "segments": [segment.name for segment in self.segments],
             **({"segments_without_photos": text} if text else {}),
+            **({"names": [name.stem for name in self.names]} if text or self.names else {}),
             "quantiser": None if codes is None else codes.name,
         }
 
@@ -248,5 +254,6 @@ class NeighbourMemory:
             memory = cls(RegionExtractor(spec), manifest["metric"], num_regions, manifest["exact"], segments, codes)
         except (KeyError, TypeError, ValueError) as error:
             raise StorageError(f"{folder / MANIFEST} is damaged: {error!r}.") from error
+        memory.names = [Name.read(folder / name_file(stem)) for stem in manifest.get("names", ())]
         memory.folder = folder.resolve()
         return memory

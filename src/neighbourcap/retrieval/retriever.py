@@ -9,6 +9,7 @@ from ..memory.memory import NO_NEIGHBOUR, Identity, NeighbourMemory
 from ..memory.search import retrieval_key
 from ..memory.segment import MemoryEntry
 from .closeness import SAME_PHOTO, NeighbourScale
+from .names import Recognised, recognise
 
 RETRIEVED_ENTRIES = 9
 _TEACHES_FROM = 2.5  # the closeness at which an entry's words reach the caption
@@ -24,6 +25,7 @@ class Retrieved:
     distances: np.ndarray  # in the memory's metric
     closeness: np.ndarray  # see `NeighbourScale`
     same_photo: MemoryEntry | None = None  # the entry of this very photo; of several copies, the one taught last
+    names: Sequence[Recognised] = ()  # the best first
 
     @property
     def familiarity(self) -> float:
@@ -58,5 +60,6 @@ def retrieve(
         of_photos = ratios * [entry.has_photo for entry in entries]
         copies = rows[of_photos >= max(SAME_PHOTO, of_photos.max(initial=0) / _COPIES_DIFFER)]
         same_photo = memory[int(copies.max())] if len(copies) and exclude is None else None
-        results.append(Retrieved(memory, entries, distances[: len(rows)], scale.closeness(ratios), same_photo))
+        names = recognise(memory, image, exclude[len(results)].digest if exclude else None)
+        results.append(Retrieved(memory, entries, distances[: len(rows)], scale.closeness(ratios), same_photo, names))
     return results
