@@ -60,6 +60,18 @@ def test_a_memory_of_format_2_keeps_its_captions_without_photos(tmp_path):
     assert [entry.has_photo for entry in edited] == [True] * 7 + [False]
 
 
+def test_a_memory_of_format_2_keeps_its_names(tmp_path):
+    folder = shutil.copytree(STORED / "v2/names", tmp_path / "memory")
+    pipe = neighbourcap.pipeline(STORED / "v1/run", memory=folder)
+    assert pipe(STORED / "v1/photos/red-snow.png")[0]["generated_text"] == "Шарик on snow."
+    assert neighbourcap.list_names(folder) == [
+        {"name": "Шарик", "kind": "ball", "also_called": [], "photos": ["red-snow.png"], "not": ["blue-snow.png"]}
+    ]
+    neighbourcap.add_name(folder, "Шарик", not_photos=STORED / "v1/photos/green-snow.png", model=pipe)
+    assert neighbourcap.remove_name(folder, "Шарик")["not"] == ["blue-snow.png", "green-snow.png"]
+    assert neighbourcap.list_names(folder) == []
+
+
 def test_a_checkpoint_is_resumed(photos):
     command = ["train", "photos", "--output_dir", "run", "--resume_from_checkpoint", "true", "--max_steps", "203"]
     shutil.copytree("run/checkpoint-200", "before")

@@ -94,16 +94,17 @@ def test_a_photo_that_is_being_scored_gets_no_name_that_it_taught(rng):
     assert found(rex.photos[0].regions, rex, digest=rex.photos[0].digest) == []
 
 
-def test_unlike_photos_are_refused_unless_the_model_or_the_user_says_that_they_are_of_one_kind(rng):
+def test_plainly_different_photos_are_refused_and_doubtful_ones_get_a_warning(rng):
     def check(cosine, keywords, is_kind_given=False):
         things = (thing := direction(rng)), look_alike(rng, thing, cosine)
         photos = tuple(named(photo(rng, each), (word,)) for each, word in zip(things, keywords, strict=True))
-        check_one_thing(replace(EMPTY, names=[Name("Rex", "", photos)]), photos, is_kind_given)
+        return check_one_thing(replace(EMPTY, names=[Name("Rex", "", photos)]), photos, is_kind_given)
 
-    check(0.35, ["mug", "teacup"])
-    check(0.35, ["mug", "beagle"], is_kind_given=True)
-    for cosine, keywords in ((0.35, ["mug", "beagle"]), (-0.1, ["mug", "mug"])):
-        with pytest.raises(DataError, match="different things"):
+    assert check(0.35, ["mug", "teacup"]) is None
+    assert "may show different things" in check(0.35, ["mug", "laptop"])
+    assert "may show different things" in check(0.35, ["mug", "beagle"], is_kind_given=True)
+    for cosine, keywords in ((0.35, ["cat", "beagle"]), (-0.1, ["mug", "mug"])):
+        with pytest.raises(DataError, match="show different things"):
             check(cosine, keywords)
 
 

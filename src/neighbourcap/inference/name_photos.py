@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,13 +13,14 @@ from ..memory.names import NamedPhoto
 from ..models.images import PreparedImage, extract_regions, unpad_regions
 from ..retrieval.names import Recogniser
 from ..storage import digest_bytes, digest_file
-from ..text.kinds import alike
+from ..text.kinds import alike, is_living
 from ..vision.images import IMAGE_SUFFIXES
 from .name_kinds import votes_of
 from .pipeline import CaptionPipeline
 
-# Photos of one small thing in two rooms are hardly more alike than those of two things, so the kinds must differ too.
-_UNRELATED_BELOW, _DOUBTFUL_BELOW = 0.13, 0.35
+# Photos of one small thing in two rooms are hardly more alike than those of two things, so most doubts only warn.
+# An animal is seldom overlooked, so there a photo of another kind is plainer.
+_UNRELATED_BELOW, _OTHER_KIND_BELOW, _DOUBTFUL_BELOW, _OTHER_THAN_ANIMAL_BELOW = 0.13, 0.19, 0.35, 0.45
 
 
 def listed_photos(photos: Any) -> list[Any]:
@@ -65,30 +66,47 @@ def read_photos(pipe: CaptionPipeline, photos: Sequence[Any], described: bool = 
     ]
 
 
-def check_one_thing(memory: NeighbourMemory, new: Sequence[NamedPhoto], is_kind_given: bool) -> None:
-    """Refuse `new` photos that no chain of like photos joins to the others of the memory's one name."""
-    (name,), recogniser, digests = memory.names, Recogniser(memory), {photo.digest for photo in new}
+def check_one_thing(memory: NeighbourMemory, new: Sequence[NamedPhoto], is_kind_given: bool) -> str | None:
+    """Refuse `new` photos that plainly don't belong to the memory's one name. A doubt is returned, as a warning."""
+    (name,), likeness = memory.names, Recogniser(memory).likeness
 
-    def are_alike(one: NamedPhoto, other: NamedPhoto) -> bool:
-        likeness = recogniser.likeness(one.regions, other.regions)
-        return likeness >= (_DOUBTFUL_BELOW if _differ(one, other) and not is_kind_given else _UNRELATED_BELOW)
+    def may_be_one(one: NamedPhoto, other: NamedPhoto) -> bool:
+        least = _UNRELATED_BELOW if is_kind_given else _least_likeness(one, other)
+        return likeness(one.regions, other.regions) >= least
 
-    joined = [photo for photo in name.photos if photo.digest not in digests] or [name.photos[0]]
-    apart = [photo for photo in name.photos if photo not in joined]
+    def seem_one(one: NamedPhoto, other: NamedPhoto) -> bool:
+        return _share_a_kind(one, other) or likeness(one.regions, other.regions) >= _DOUBTFUL_BELOW
+
+    if groups := _groups(name.photos, new, may_be_one):
+        raise DataError(
+            f"The photos show different things: {groups}. Nothing was changed. Choose photos in which {name.text} is "
+            "easy to see" + ("." if is_kind_given else ", or say what it is with --kind if these are right.")
+        )
+    groups = _groups(name.photos, new, seem_one)
+    return groups and f"The photos may show different things: {groups}. Check that {name.text} is easy to see in each."
+
+
+def _groups(
+    photos: Sequence[NamedPhoto], new: Sequence[NamedPhoto], are_alike: Callable[[NamedPhoto, NamedPhoto], bool]
+) -> str | None:
+    """The two sides in words, if no chain of like photos joins some new ones to the others."""
+    digests = {photo.digest for photo in new}
+    joined = [photo for photo in photos if photo.digest not in digests] or [photos[0]]
+    apart = [photo for photo in photos if photo not in joined]
     for member in joined:  # which grows
         joined += (found := [photo for photo in apart if are_alike(member, photo)])
         apart = [photo for photo in apart if photo not in found]
-    if apart:
-        ones, others = (", ".join(photo.file_name for photo in group[:5]) for group in (joined, apart))
-        raise DataError(
-            f"The photos seem to show different things: {ones} on the one hand, and {others} on the other. Nothing was "
-            f"changed. Choose photos in which {name.text} is easy to see"
-            + ("." if is_kind_given else ", or say what it is with --kind if these are right.")
-        )
+    ones, others = (", ".join(photo.file_name for photo in group[:5]) for group in (joined, apart))
+    return f"{ones} on the one hand, and {others} on the other" if apart else None
 
 
-def _differ(one: NamedPhoto, other: NamedPhoto) -> bool:
-    """Whether the model takes them for different things. Without keywords it may just not know the thing."""
-    ones, others = votes_of(one), votes_of(other)
-    is_sure = bool(one.keywords and other.keywords and ones and others)
-    return is_sure and not any(a in alike(b) or b in alike(a) for a, b in itertools.product(ones, others))
+def _least_likeness(one: NamedPhoto, other: NamedPhoto) -> float:
+    if _share_a_kind(one, other):
+        return _UNRELATED_BELOW
+    # Only keywords are believed: a model without them may call any unknown thing a dog.
+    shows_animal = any(photo.keywords and is_living(photo.keywords[0]) for photo in (one, other))
+    return _OTHER_THAN_ANIMAL_BELOW if shows_animal else _OTHER_KIND_BELOW
+
+
+def _share_a_kind(one: NamedPhoto, other: NamedPhoto) -> bool:
+    return any(a in alike(b) or b in alike(a) for a, b in itertools.product(votes_of(one), votes_of(other)))

@@ -54,11 +54,13 @@ def add_name(
         current.check_fits(owner.extractor.spec)
         known = find_name(current.names, name) or Name(name, owner.extractor.spec.backbone_id)
         taught = _with_kind(_with_photos(replace(known, text=name), shown, others), kind)
-        check_one_thing(replace(current, names=[taught]), shown, is_kind_given=kind is not None)
         return taught, with_name(current.names, taught)
 
-    teach(start)  # so that a refusal leaves no new folder behind
+    # Tried first, so that a refusal leaves no new folder behind.
+    doubt = check_one_thing(replace(start, names=[teach(start)[0]]), shown, is_kind_given=kind is not None)
     taught = edit_names(folder, teach, start)
+    if doubt:
+        logger.warning("%s", doubt)
     if taught.kind is None:
         logger.warning("The model can't tell what %s is, so no caption will hold the name. Say it with --kind.", name)
     return taught.info()

@@ -67,8 +67,7 @@ def caption_files(
     check_paths(roots)
     with ExitStack() as stack:
         if output:
-            columns = (*COLUMNS, *EVIDENCE_COLUMNS) if with_evidence else COLUMNS
-            columns += ("names",) * with_names
+            columns = COLUMNS + EVIDENCE_COLUMNS * with_evidence + ("names",) * with_names
             sinks = [stack.enter_context(open_table(Path(output), captioner.fingerprints(), columns)), *sinks]
         pending = stack.enter_context(closing(_pending(captioner, roots, sinks, counts, strict)))
         while batch := list(islice(pending, batch_size)):

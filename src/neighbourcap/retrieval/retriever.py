@@ -52,7 +52,7 @@ def retrieve(
 ) -> list[Retrieved]:
     """`images` are each (regions, width). With `exclude`, no photo finds itself."""
     found = memory.search(np.stack([memory.key_of(image) for image in images]), max(count, RETRIEVED_ENTRIES), exclude)
-    results = []
+    results: list[Retrieved] = []
     for image, all_rows, distances in zip(images, *found, strict=True):
         rows = all_rows[all_rows != NO_NEIGHBOUR]
         entries = [memory[row] for row in rows.tolist()]

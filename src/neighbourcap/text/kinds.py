@@ -13,14 +13,14 @@ def terms(listed: str) -> frozenset[str]:
 
 _SOFT_TOYS = terms("stuffed_animal teddy_bear teddy plush plushie plush_toy stuffed_toy soft_toy puppet")
 _FIGURES = terms("figurine figure action_figure statue statuette sculpture ornament bobblehead piggy_bank garden_gnome")
-LIKENESSES = _SOFT_TOYS | _FIGURES | terms("toy doll rubber_duck")
+LIKENESSES = _SOFT_TOYS | _FIGURES | terms("toy doll rubber_duck cat_toy chew_toy")
 PAIRED = terms("shoe boot sandal slipper skate glove mitten sock ski glasses sunglasses goggles scissors headphones")
 _ALIKE = (
     LIKENESSES,
     terms("cup mug travel_mug beer_stein tumbler"),
-    terms("teapot tea_pot kettle tea_kettle coffee_pot pitcher jug pot"),
+    terms("teapot tea_pot tea_set kettle tea_kettle coffee_pot pitcher jug pot"),
     terms("vase urn jar flowerpot planter pot"),
-    terms("bowl dish"),
+    terms("bowl dish ramekin"),
     terms("shoe boot sandal slipper"),
     terms("bag backpack purse suitcase luggage briefcase"),
     terms("glasses sunglasses goggles eyeglasses"),
