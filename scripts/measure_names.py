@@ -31,6 +31,10 @@ def percent(flags):
     return 100 * mean(map(float, flags))
 
 
+def names_in(memory, regions):
+    return {each.name.text.lower() for each in recognise(memory, regions)}
+
+
 def by_folder(root):
     return {folder.name: sorted(folder.glob("*.jpg")) for folder in sorted(root.iterdir()) if folder.is_dir()}
 
@@ -50,16 +54,16 @@ class Trial:
         split = cache_features(photos, self.pipe.model.extractor, strict=True)
         return [split.regions(row).astype(np.float32) for row in range(len(split))]
 
-    def teach(self, folder, name, files, **options):
-        """Whether it was accepted."""
+    def teach(self, folder, name, files):
+        """Whether it was accepted. It is taught in capitals, since "dog" in a caption would pass for the name."""
         try:
-            neighbourcap.add_name(folder, name, [self.regions[file] for file in files], model=self.pipe, **options)
+            neighbourcap.add_name(folder, name.upper(), [self.regions[file] for file in files], model=self.pipe)
         except neighbourcap.NeighbourcapError:
             return False
         return True
 
     def found(self, memory, file):
-        return {each.name.text for each in recognise(memory, self.regions[file])}
+        return names_in(memory, self.regions[file])
 
     def f1(self, memory, truth):
         found = {file: self.found(memory, file) for file in truth}
@@ -89,9 +93,9 @@ class Trial:
         """How often a pet that wasn't taught gets a name: with all others taught, and with one other of its kind."""
         pets, among_all, beside_one = [name for name in things if name.rstrip("0123456789") in PETS], [], []
         for pet in pets:
-            others = replace(memory, names=[name for name in memory.names if name.text != pet])
+            others = replace(memory, names=[name for name in memory.names if name.text != pet.upper()])
             among_all += [bool(self.found(others, file)) for file in things[pet]]
-            for name in (name for name in others.names if name.text in pets and name.text[:3] == pet[:3]):
+            for name in (name for name in others.names if name.text.lower().rstrip("0123456789") == pet[:3]):
                 alone = replace(memory, names=[name])
                 beside_one += [bool(self.found(alone, file)) for file in things[pet]]
         return {"untaught_pets_named": percent(among_all), "by_a_single_name": percent(beside_one)}
@@ -106,8 +110,8 @@ class Trial:
         if self.args.verbose:
             for file, before, after in zip(files, plain, named, strict=True):
                 print(truth[file], *self.found(memory, file), "|", before, "|", after if after != before else "")
-        rows = zip(files, named, plain, strict=True)
-        said = [after != before for file, after, before in rows if truth[file] in self.found(memory, file)]
+        rows = zip(files, named, strict=True)
+        said = [truth[file].upper() in text for file, text in rows if truth[file] in self.found(memory, file)]
         figures = {"recognised_and_in_caption": percent(said)}
         if title == "things-at-home":
             root = self.args.data / title
@@ -127,7 +131,7 @@ class Trial:
                 file = rng.choice([file for file in truth if truth[file] == name])
                 both.paste(Image.open(file).resize((256, 256)), (256 * side, 0))
             (output,) = extractor.run([extractor.pixels(both)], torch.device("cpu"))
-            found.append(({each.name.text for each in recognise(memory, extractor.regions(output).numpy())}, {*names}))
+            found.append((names_in(memory, extractor.regions(output).numpy()), {*names}))
         if not found:
             return {}
         wrong = percent([bool(given - right) for given, right in found])

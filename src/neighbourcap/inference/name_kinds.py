@@ -3,13 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+import numpy as np
+
 from ..memory.names import NamedPhoto
 from ..text.kinds import LIKENESSES, alike, is_living, is_person, is_thing, kind_of, terms
 from ..text.noun_phrases import noun_phrases, subject_of
+from .pipeline import CaptionPipeline
 
 _HANDLING = terms("holding holds carrying carries riding rides petting pets walking walks hugging using")
 _SETTINGS = terms("table desk counter countertop shelf bookshelf floor wall window room group bunch lot top")
-_CAPTION_VOTE = 0.6  # the first keyword has 1, the second a half, and so on
+_CAPTION_VOTE, _ANIMAL_VOTE = 0.6, 1.0  # the first keyword has 1, the second a half, and so on
 _LIKENESS_FROM = 0.3
 
 
@@ -28,8 +31,18 @@ def votes_of(photo: NamedPhoto) -> dict[str, float]:
         if is_thing(kind) or kind == shown:
             votes[kind] = max(votes[kind], 1 / rank)
     if shown is not None:
-        votes[shown] += _CAPTION_VOTE
+        votes[shown] += _ANIMAL_VOTE if is_living(shown) else _CAPTION_VOTE
     return votes
+
+
+def kind_in_common(pipe: CaptionPipeline, photos: Sequence[NamedPhoto]) -> str | None:
+    """The first keyword of the photos' mean, in which a small thing stays and its changing surroundings fade."""
+    model = pipe.model
+    if "keywords" not in model.reports or len({each.spec.backbone_id for each in model.extractors}) > 1:
+        return None
+    regions = [photo.regions for photo in photos if photo.regions.shape == photos[-1].regions.shape]
+    (result, *_) = pipe(np.mean(regions, 0, dtype=np.float32), use_names=False, return_keywords=True)
+    return next((kind for word in result["keywords"][:1] if is_thing(kind := kind_of(word.split()))), None)
 
 
 def other_words(kind: str | None, photos: Sequence[NamedPhoto]) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ from ..memory.folder import MANIFEST, is_vacant
 from ..memory.memory import NeighbourMemory
 from ..memory.names import Name, NamedPhoto
 from ..models.stored_files import STARTER, open_memory
-from .name_kinds import kinds_of, other_words
+from .name_kinds import kind_in_common, kinds_of, other_words
 from .name_photos import check_one_thing, listed_photos, read_photos
 from .pipeline import CaptionPipeline, pipeline
 
@@ -53,7 +53,7 @@ def add_name(
     def teach(current: NeighbourMemory) -> tuple[Name, Sequence[Name]]:
         current.check_fits(owner.extractor.spec)
         known = find_name(current.names, name) or Name(name, owner.extractor.spec.backbone_id)
-        taught = _with_kind(_with_photos(replace(known, text=name), shown, others), kind)
+        taught = _with_kind(_with_photos(replace(known, text=name), shown, others), kind, pipe)
         return taught, with_name(current.names, taught)
 
     # Tried first, so that a refusal leaves no new folder behind.
@@ -113,7 +113,7 @@ def _with_photos(name: Name, shown: list[NamedPhoto], others: list[NamedPhoto]) 
     return replace(name, photos=tuple(photos.values()), not_photos=tuple(not_photos.values()))
 
 
-def _with_kind(name: Name, kind: str | None) -> Name:
+def _with_kind(name: Name, kind: str | None, pipe: CaptionPipeline) -> Name:
     given = kind or (name.kind if name.kind_was_given else None)
-    kind = given or next(iter(kinds_of(name.photos)), None)
+    kind = given or next(iter(kinds_of(name.photos)), None) or kind_in_common(pipe, name.photos)
     return replace(name, kind=kind, kind_was_given=given is not None, also_called=other_words(kind, name.photos))
