@@ -1,4 +1,4 @@
-"""Do neighbours help? Trains each row on the photos alone for equally many steps, and prints a table of docs/results.md.
+"""Do neighbours help? Trains each row on the photos for equally many steps, and prints a table of docs/results.md.
 
 Run it again to go on. Several copies with one --output_dir share the rows among them.
 """
@@ -61,7 +61,7 @@ def fill_in(name: str, data: Any, args: argparse.Namespace) -> None:
     with suppress(Timeout), FileLock(args.output_dir / f".{owner}.lock").acquire(blocking=False):  # another copy's
         for stage in STAGES:
             if not (file := args.output_dir / f"{name}-{stage}.json").exists():
-                model, decoding = trained(owner, stage, data, args), dict.fromkeys(PLAIN_SEARCH, owner != name)
+                model, decoding = trained(owner, stage, data, args), PLAIN_SEARCH if owner == name else {}
                 processes = Processes.alone(model.device)
                 splits = cached_splits(model, data["validation"], None, processes)
                 write_json(file, predict(model, splits, processes, 100, **decoding).captions)

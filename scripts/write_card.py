@@ -27,6 +27,14 @@ CREDITS = {
         "this model, as for non-commercial research.",
         "other",
     ),
+    "COCO": (
+        "It knows everyday scenes, and names many single things. It reads no text, counts badly, and often guesses "
+        "the place of a thing that is shown close up.",
+        "COCO's captions are by the COCO Consortium (Lin et al. 2014, Chen et al. 2015), under CC BY 4.0. The photos "
+        "are their owners', under Creative Commons licences, many of them non-commercial, so treat this model as for "
+        "non-commercial use. Its word vectors come from SigLIP2, which is under Apache-2.0.",
+        "other",
+    ),
     "UCM-Captions": (
         "It knows aerial photos of 21 kinds. 55% of the test captions also occur in training, which flatters every "
         "score.",
@@ -80,6 +88,7 @@ def main() -> None:
     parser.add_argument("--model", action="append", required=True, help="repeat it for an ensemble")
     parser.add_argument("--made_from", type=Path, help="the run that the starter model was made from")
     parser.add_argument("--hardware", required=True, help="what it was trained on")
+    parser.add_argument("--trained_on", default="the training split alone")
     parser.add_argument("--output_dir", type=Path, required=True)
     args = parser.parse_args()
     pipe, test = neighbourcap.pipeline(args.model), neighbourcap.load_captions(args.data)["test"]
@@ -91,7 +100,7 @@ def main() -> None:
     own, name = columns["Own decoding"], args.output_dir.name
     low, high = own["intervals"]["cider"]
     scores = (
-        f"On the {own['images']} test images of {args.data_name}, resized to 224 x 224. The model's own decoding uses "
+        f"On the {own['images']} test images of {args.data_name}. The model's own decoding uses "
         f"its memory, and only plain beam search compares with the papers.\n\n{card.score_table(columns)}\n\n"
         f"The 95% interval of the first CIDEr is {low:.1f} to {high:.1f}. To check a column:\n\n```bash\n"
         + "".join(f"neighbourcap score {file} --references DATA\n" for file in DECODINGS)
@@ -104,7 +113,7 @@ def main() -> None:
     members = f"Its members are {', '.join(card.code(str(run)) for run in runs)}.\n\n" if len(runs) > 1 else ""
     runs = [run for run in runs if run.parent not in runs]  # a run's lines cover its first stage
     training = members + (
-        f"On the training split alone, with {args.hardware}. Times leave out feature extraction, and CIDEr is on "
+        f"On {args.trained_on}, with {args.hardware}. Times leave out feature extraction, and CIDEr is on "
         "validation at beam 3.\n\n" + "\n".join(training_of(run, with_settings=not members) for run in runs)
     )
     world, *terms = CREDITS[args.data_name]

@@ -28,13 +28,14 @@ def test_the_snippets_run(
     """In the toy world, so that nothing is downloaded."""
     folders = {"runs/attribute": attribute_dir, "user/name": model_dir, "my-folder": toy_dir}
     folders |= {"runs/reader": request.getfixturevalue("reader_dir")} if page.name == "text.md" else {}
+    starter = request.getfixturevalue("open_dir") if page.name == "keywords.md" else model_dir
     for name, source in (folders | ({} if page.name == "training.md" else {"runs/first": model_dir})).items():
         shutil.copytree(source, tmp_path / name)
     shutil.copy(photo_files[0], tmp_path / "photo.jpg")
     monkeypatch.chdir(tmp_path)
     toy_recipe = partial(neighbourcap.load_recipe, backbone=str(backbone_dir), max_steps=2, **toy_world.SETTINGS)
     monkeypatch.setattr(neighbourcap, "load_recipe", toy_recipe)
-    monkeypatch.setattr(import_module("neighbourcap.inference.pipeline"), "STARTER_FOLDER", model_dir)
+    monkeypatch.setattr(import_module("neighbourcap.inference.pipeline"), "STARTER_FOLDER", starter)
     monkeypatch.setattr(FORMATS, "_parts", dict(FORMATS._parts))
     exec("\n".join(snippets_of(page)), {"__name__": "manual"})
 

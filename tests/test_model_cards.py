@@ -11,7 +11,10 @@ from neighbourcap.cli.main import main
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared/data"
-DATA_OF = dict.fromkeys(("default", "attribute", "ensemble", "starter"), "flickr8k") | {"ucm": "ucm-captions"}
+DATA_OF = dict.fromkeys(("default", "attribute", "ensemble"), "flickr8k") | {
+    "ucm": "ucm-captions",
+    "starter": "coco-6k",
+}
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason=f"needs {DATA}")
 FILES = ("predictions.json", "predictions_plain.json")
 
@@ -42,7 +45,7 @@ def test_the_hub_and_the_manual_get_the_cards_figures(name):
 def test_a_card_states_the_terms_of_its_data_apart_from_the_codes_licence(name):
     card = ModelCard.load(ROOT / "model_cards" / name / "README.md")
     assert card.data.license == ("unknown" if name == "ucm" else "other")
-    assert {result.dataset_type for result in card.data.eval_results} == {DATA_OF[name]}
+    assert {result.dataset_type for result in card.data.eval_results} == {DATA_OF[name].removesuffix("-6k")}
     assert ("state no licence" if name == "ucm" else "non-commercial") in card.text.partition("## Terms")[2]
 
 
@@ -51,7 +54,7 @@ def test_a_card_states_the_terms_of_its_data_apart_from_the_codes_licence(name):
 def test_the_starter_model_is_within_3_cider_of_its_full_model(capsys):
     folder = ROOT / "model_cards/starter"
     files = [str(folder / FILES[0]), "--baseline", str(folder / "predictions_full_model.json")]
-    assert main(["score", *files, "--references", str(DATA / "flickr8k"), "--metrics", "cider"]) == 0
+    assert main(["score", *files, "--references", str(DATA / "coco-6k"), "--metrics", "cider"]) == 0
     cider = json.loads(capsys.readouterr().out)["cider"]
     assert f"made from scores {cider['baseline']:.2f} CIDEr" in (folder / "README.md").read_text(encoding="utf-8")
     assert cider["difference"] > -3
@@ -67,6 +70,6 @@ def test_the_score_command_gives_the_cards_figures(name, column, capsys):
     command = ["score", str(file), "--references", str(DATA / DATA_OF[name]), "--split", "test", "--metrics", metrics]
     assert main(command) == 0
     scores = json.loads(capsys.readouterr().out)
-    assert scores["images"] == (210 if name == "ucm" else 1000)
+    assert scores["images"] == {"ucm": 210, "starter": 500}.get(name, 1000)
     scored = table.keys() - ({"meteor"} & scores.get("unavailable", {}).keys())  # it needs Java
     assert {key: round(scores[key], 2) for key in scored} == {key: table[key][column] for key in scored}

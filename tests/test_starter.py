@@ -12,11 +12,13 @@ from PIL import Image, ImageOps
 
 import neighbourcap
 from neighbourcap.cli.main import main
+from neighbourcap.data.coco_ids import coco_id
+from neighbourcap.data.text.reading import read_text
 from neighbourcap.models.stored_files import STARTER_FOLDER
 from neighbourcap.text.words import caption_words
 
 ROOT = Path(__file__).parents[1]
-DATA = ROOT.parent / "shared/data/flickr8k"
+DATA = ROOT.parent / "shared/data/coco-6k"
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason=f"needs {DATA}")
 
 
@@ -26,7 +28,7 @@ def pipe():
 
 
 def test_it_is_small_and_is_the_model_of_its_card(pipe):
-    assert sum(file.stat().st_size for file in STARTER_FOLDER.rglob("*")) < 30e6
+    assert sum(file.stat().st_size for file in STARTER_FOLDER.rglob("*")) < 40e6
     assert pipe.fingerprints() == json.loads((ROOT / "model_cards/starter/fingerprints.json").read_text())
 
 
@@ -61,9 +63,10 @@ def test_a_users_own_folder_of_that_name_comes_first(model_dir, tmp_path, monkey
 
 @pytest.mark.real_data
 @needs_data
-def test_its_memory_holds_no_caption_of_flickr8k(pipe):
-    splits = neighbourcap.load_captions(DATA).values()
-    written = {tuple(caption_words(text)) for split in splits for texts in split["captions"] for text in texts}
+def test_its_memory_holds_no_caption_of_coco(pipe):
+    scenes = [texts for split in neighbourcap.load_captions(DATA).values() for texts in split["captions"]]
+    scenes += read_text(DATA.with_name("coco-text") / "captions.jsonl").values()
+    written = {tuple(caption_words(text)) for texts in scenes for text in texts}
     assert written.isdisjoint(tuple(caption_words(text)) for entry in pipe.model.memory for text in entry.captions)
 
 
@@ -74,7 +77,8 @@ def test_from_photos_it_writes_the_captions_of_its_card(pipe):
     rows = json.loads((ROOT / "model_cards/starter/predictions.json").read_text())
     stated = {row["image_id"]: row["caption"] for row in rows}
     same = [
-        result["generated_text"] == stated[name] for name, (result,) in zip(test["image_id"], pipe(test), strict=True)
+        result["generated_text"] == stated[coco_id(name)]
+        for name, (result,) in zip(test["image_id"], pipe(test), strict=True)
     ]
     assert sum(same) >= 18  # another processor rounds otherwise, which can tip a close choice
 

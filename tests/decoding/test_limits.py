@@ -8,6 +8,7 @@ import neighbourcap
 from neighbourcap.decoding.banned_words import BannedWords
 from neighbourcap.decoding.guide import Request
 from neighbourcap.decoding.max_characters import MaxCharacters
+from neighbourcap.decoding.repeated_words import RepeatedWords
 from neighbourcap.text.caption_encoder import CaptionEncoder
 from neighbourcap.text.tokenizers import train_tokenizer
 
@@ -58,3 +59,18 @@ def test_a_full_stop_is_favoured_only_near_the_limit():
     near, far = (MaxCharacters(request, limit)(ids, scores)[0] for limit in (20, 80))
     assert near[stop] > near[words[1]]
     assert far[stop] == far[words[1]]
+
+
+def test_a_repeated_word_is_held_back_and_an_article_is_not(model_dir):
+    encoder = neighbourcap.pipeline(model_dir).model.caption_encoder
+    ids = encoder.prompts(["The red ball lies on"])["input_ids"]
+    scores = RepeatedWords(3.0 * encoder.is_telling)(ids, torch.zeros(1, len(encoder.pieces)))[0]
+    assert {encoder.pieces[token]: scores[token] for token in scores.nonzero()[:, 0]} == dict.fromkeys(
+        (b" red", b" ball", b" lies"), -3
+    )
+
+
+def test_the_penalty_reaches_the_search(model_dir, photo_files):
+    pipe = neighbourcap.pipeline(model_dir, text="A ball on snow and a red", neighbour_words=False, consensus=False)
+    counts = [pipe(photo_files[0], repeated_word_penalty=each)[0]["generated_text"].count("ball") for each in (0, 50)]
+    assert counts == [2, 1]

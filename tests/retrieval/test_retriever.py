@@ -77,3 +77,13 @@ def test_what_retrieve_gives_can_be_passed_on(aia_dir):
     assert torch.equal(model.generate(regions=regions, neighbours=neighbours), model.generate(regions=regions))
     assert torch.equal(model(regions=regions, neighbours=neighbours).logits, model(regions=regions).logits)
     assert not torch.equal(model(regions=regions, neighbours=neighbours[::-1]).logits, model(regions=regions).logits)
+
+
+def test_teaching_makes_only_the_taught_thing_familiar(trained, tmp_path):
+    (memory, scale), studio = trained, RNG.normal(size=WIDTH)
+    things = [(studio + 0.8 * RNG.normal(size=WIDTH))[None] for _ in range(30)]
+    taught = with_photos(memory, things[:20], tmp_path / "taught")
+    others = retrieve(taught, scale, things[20:], 9)
+    assert max(taught.familiarity(each.distances.min()) for each in others) > 0.01, "near, for they share a studio"
+    assert max(each.familiarity for each in others) < 0.01
+    assert retrieve(taught, scale, [things[0] + 0.3 * RNG.normal(size=WIDTH)], 9)[0].familiarity > 0.5

@@ -1,4 +1,6 @@
 import json
+import re
+import shutil
 
 import pytest
 import torch
@@ -54,3 +56,16 @@ def test_a_model_stays_where_the_user_put_it(model_dir, toy_data, tmp_path, monk
     trainer = neighbourcap.CaptionTrainer(model, args, toy_data["train"], toy_data["validation"])
     assert trainer.train()["cider"] == trainer.evaluate()["cider"]
     assert trainer.model.device == torch.device("cpu")
+
+
+def test_a_few_captions_all_teach_a_style_and_leave_the_image_layers_alone(open_dir, toy_dir, tmp_path, capsys):
+    folder = shutil.copytree(toy_dir / "images", tmp_path / "photos")
+    for photo in folder.glob("*.png"):
+        photo.with_suffix(".txt").write_text("Look, a ball!")
+    flags = toy_world.flags(model_name_or_path=open_dir, output_dir=tmp_path / "tuned", learning_rate=0.02)
+    assert main(["train", str(folder), *flags]) == 0
+    printed = capsys.readouterr().err
+    assert "parameters on 56 images: 80 steps" in printed
+    assert re.search(r"photo00.png\n  before: .*red ball.*\n  after:  Look, a ball!", printed)
+    start, tuned = (neighbourcap.pipeline(each).model for each in (open_dir, tmp_path / "tuned"))
+    assert all(map(torch.equal, start.image_parameters(), tuned.image_parameters()))

@@ -14,15 +14,15 @@ from ..text.caption_encoder import CaptionEncoder
 from ..text.words import word_ends
 from .guide import Guide, Request
 
-# A neighbour of closeness 1, against 1 for the model, and how fast that grows. Tuned on COCO and UCM validation.
-WEIGHT, POWER = 0.005, 8.0
+# A neighbour of closeness 1, against 1 for the model, and how fast that grows. Tuned on UCM validation.
+WEIGHT, POWER = 0.0002, 8.0
 # By how many of the caption's last tokens agree with those before a neighbour's token.
 BY_MATCH = (0.0, 0.1, 0.4, 1.0, 2.0)
 # What an entry does with a word that no other has: it makes a known word likelier, and offers an unknown one.
-LONE_WEIGHT, MOST_FAVOUR, MOST_OFFER = 0.02, 3.0, 100.0
-OFFER_BY_MATCH = (0.0, 0.002, 0.05, 1.0, 2.0)
+LONE_WEIGHT, MOST_FAVOUR, MOST_OFFER = 0.002, 3.0, 100.0
+OFFER_BY_MATCH = (0.0, 0.0, 0.0, 1.0, 2.0)
 _CONTEXT = len(BY_MATCH) - 1
-_NO_TOKEN = -1
+_NO_TOKEN, _NEGLIGIBLE = -1, 0.01
 
 
 class Votes(NamedTuple):
@@ -78,8 +78,7 @@ def neighbour_weights(image: Retrieved) -> np.ndarray:
 def votes_of(image: Retrieved, encoder: CaptionEncoder) -> Votes:
     pad, start, end, _ = encoder.special
     stream, places, owners = [_NO_TOKEN], list[int](), list[int]()
-    begins_word, is_whole_word = list[bool](), list[bool]()
-    lone = LONE_WEIGHT * image.distinctness**POWER
+    is_offered, lone = list[bool](), LONE_WEIGHT * image.distinctness**POWER
     for owner, entry in enumerate(image.entries):
         for ids in encoder.tokens(entry.captions):
             # Padded as the caption so far is, so that a match back to the start counts as a long one.
@@ -87,9 +86,7 @@ def votes_of(image: Retrieved, encoder: CaptionEncoder) -> Votes:
             places += range(len(stream), len(stream) + len(ids) + 1)
             owners += [owner] * (len(ids) + 1)
             stream += [*ids, end]
-            edges = _word_edges(ids, encoder) if lone[owner] > 2 * LONE_WEIGHT else [True] * (len(ids) + 2)
-            begins_word += edges[:-1]
-            is_whole_word += map(all, zip(edges, edges[1:], strict=False))
+            is_offered += _offered(ids, encoder) if lone[owner] > _NEGLIGIBLE else [False] * (len(ids) + 1)
     at, owner_of = np.array(places, int), np.array(owners, int)
     tokens, share = (
         np.array(stream),
@@ -97,18 +94,18 @@ def votes_of(image: Retrieved, encoder: CaptionEncoder) -> Votes:
     )
 
     agreed = _agreed_weights(tokens[at], owner_of, neighbour_weights(image))[:, None] * BY_MATCH
-    alone, is_known = lone[owner_of, None], np.array(is_whole_word, bool)[:, None]
-    offered = np.minimum(alone, MOST_OFFER) * np.where(np.array(begins_word, bool)[:, None], OFFER_BY_MATCH, BY_MATCH)
+    alone, is_known = lone[owner_of, None], ~np.array(is_offered, bool)[:, None]
+    offered = np.minimum(alone, MOST_OFFER) * OFFER_BY_MATCH
     favour = np.minimum(alone * BY_MATCH, MOST_FAVOUR) * is_known
     added = np.maximum(agreed, offered * ~is_known)
     indices = (torch.from_numpy(tokens[places]) for places in (at[:, None] + np.arange(-_CONTEXT, 0), at))
     return Votes(*indices, *(torch.from_numpy(share * weights).float() for weights in (added, favour)))
 
 
-def _word_edges(ids: list[int], encoder: CaptionEncoder) -> list[bool]:
-    """Before each token and the end token, and after that: whether one word stops there and another starts."""
-    ends = set(word_ends([encoder.pieces[token] for token in ids]))
-    return [count in ends for count in range(len(ids))] + [True, True]
+def _offered(ids: list[int], encoder: CaptionEncoder) -> list[bool]:
+    """For each token and the end token: whether the model can't judge it, as it is a piece of an unknown word."""
+    edges = {*word_ends([encoder.pieces[token] for token in ids]), len(ids)}
+    return [not {place, place + 1} <= edges for place in range(len(ids))] + [False]
 
 
 def _agreed_weights(tokens: np.ndarray, owners: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from .max_characters import MaxCharacters
 from .min_length import NoFiller
 from .names import Names
 from .neighbour_words import NeighbourWords
+from .repeated_words import RepeatedWords
 from .settings import SearchSettings
 from .steering import Steering
 from .taught_caption import TaughtCaption
@@ -22,10 +23,10 @@ from .whole_text import WholeText
 
 # Each works on the result of those before it.
 GUIDES: list[type[Guide]] = [
-    *(WholeText, NoFiller, NeighbourWords, Consensus, TaughtCaption),
+    *(WholeText, NoFiller, RepeatedWords, NeighbourWords, Consensus, TaughtCaption),
     *(Steering, BannedWords, MaxCharacters, Names),
 ]
-PLAIN_SEARCH: dict[str, Any] = {"neighbour_words": False, "consensus": False}
+PLAIN_SEARCH: dict[str, Any] = {"neighbour_words": False, "consensus": False, "repeated_word_penalty": 0}
 
 
 def guide_options() -> dict[str, Any]:

@@ -145,6 +145,8 @@ class CaptionPipeline(Pipeline):
         """Digests of everything that decides a caption."""
         weights = [digest_bytes(weight.float().cpu().numpy().tobytes()) for weight in self.model.state_dict().values()]
         stored = {name: self.model.setting(name) for name in PLAIN_SEARCH}
+        if not stored["repeated_word_penalty"]:  # jobs that were stored without this setting go on
+            del stored["repeated_word_penalty"]
         asked = {name: value for name, value in self._forward_params.items() if not name.startswith("return_")}
         return {
             "model": digest_json([weights, [extractor.spec.fingerprint for extractor in self.model.extractors]]),

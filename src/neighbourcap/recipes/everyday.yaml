@@ -8,6 +8,7 @@ typical_captions: 3
 min_word_count: 40
 max_subwords: 600
 regions_per_neighbour: 1
+repeated_word_penalty: 3
 dropout: 0.1
 region_dropout: 0.15
 label_smoothing_factor: 0.0

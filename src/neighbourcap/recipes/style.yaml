@@ -1,5 +1,5 @@
 # A short, gentle run that teaches a saved model a wording from a few captions. `train` chooses it by itself for those.
-max_steps: 60
+max_steps: 80
 learning_rate: 6e-4
 warmup_ratio: 0.1
 weight_decay: 0.0

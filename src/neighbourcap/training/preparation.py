@@ -121,7 +121,7 @@ def set_up_folder(
     if processes.is_main:
         if memory is None or (plan.args.replace_memory and is_new):
             settings = (config.retrieval_metric, config.regions_per_neighbour, config.exact_search)
-            memory = NeighbourMemory(model.extractor, *settings)
+            memory = NeighbourMemory(model.extractor, *settings, names=memory.names if memory else ())
         if is_new:
             memory = remember(memory, split, folder / MEMORY_FOLDER)
             memory = with_text(memory, text.groups, text.bridge, folder / MEMORY_FOLDER) if text else memory
