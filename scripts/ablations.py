@@ -20,7 +20,7 @@ from neighbourcap.training.run_folder import SCORES_FILE
 SHARED = {"node_size": 256, "hidden_size": 320, "dropout": 0.2, "region_dropout": 0.15, "regions_per_neighbour": 1}
 SHARED |= {"label_smoothing_factor": 0, "sentence_case": True, "max_subwords": 300, "neighbour_caption_tokens": 12}
 SHARED |= {"text_share": 0, "save_steps": 100, "save_total_limit": 1}
-SCST = {"scst_temperature": 0.5, "learning_rate": 3e-5}
+SCST = {"scst_temperature": 0.5, "learning_rate": 3e-5, "sentence_case": True}
 STAGES = ("xe", "scst")
 
 

@@ -81,7 +81,7 @@ def test_what_retrieve_gives_can_be_passed_on(aia_dir):
 
 def test_teaching_makes_only_the_taught_thing_familiar(trained, tmp_path):
     (memory, scale), studio = trained, RNG.normal(size=WIDTH)
-    things = [(studio + 0.8 * RNG.normal(size=WIDTH))[None] for _ in range(30)]
+    things = [(studio + 1.5 * RNG.normal(size=WIDTH))[None] for _ in range(30)]
     taught = with_photos(memory, things[:20], tmp_path / "taught")
     others = retrieve(taught, scale, things[20:], 9)
     assert max(taught.familiarity(each.distances.min()) for each in others) > 0.01, "near, for they share a studio"

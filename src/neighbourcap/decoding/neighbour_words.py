@@ -104,7 +104,8 @@ def votes_of(image: Retrieved, encoder: CaptionEncoder) -> Votes:
 
 def _offered(ids: list[int], encoder: CaptionEncoder) -> list[bool]:
     """For each token and the end token: whether the model can't judge it, as it is a piece of an unknown word."""
-    edges = {*word_ends([encoder.pieces[token] for token in ids]), len(ids)}
+    pieces = [encoder.pieces[token] for token in ids]
+    edges = {end for end in word_ends(pieces) if not end or pieces[end - 1] != b" "} | {len(ids)}
     return [not {place, place + 1} <= edges for place in range(len(ids))] + [False]
 
 

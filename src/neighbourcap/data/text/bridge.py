@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 MOST_PHOTOS = 10_000
 MOST_WORDS = 5_000
 _FEWEST_PHOTOS, _ENOUGH_PHOTOS = 2, 100
-_RIDGE = 3.0  # tuned on the validation photos of COCO
+_RIDGES = (0.03, 0.3, 3.0, 30.0)
 _DROPPED_WORDS = 0.4
 Captions = Sequence[str]
 
@@ -107,7 +107,7 @@ def _vocabulary(*sources: Iterable[Captions]) -> dict[str, float]:
 
 
 def _fit(sums: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-    """A ridge regression, and its error on each photo if that photo is left out.
+    """The ridge regression that is best on photos that it leaves out, and its error on each of those.
 
     The two towers were trained to agree. So where the photos say nothing, it falls back on the identity and not on 0.
     """
@@ -115,7 +115,10 @@ def _fit(sums: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
     prior = sums.new_zeros(sums.shape[1], targets.shape[1])
     if sums.shape == targets.shape:
         prior.fill_diagonal_(max(float((sums * targets).sum() / sums.square().sum().clamp_min(1e-12)), 0.0))
-    solved = torch.linalg.solve(sums.T @ sums + _RIDGE * torch.eye(sums.shape[1]), sums.T)
-    weights = prior + solved @ (targets - sums @ prior)
-    errors = (targets - sums @ weights) / (1 - (sums * solved.T).sum(1, keepdim=True))
-    return weights.float(), errors.float()
+    fits = []
+    for ridge in _RIDGES:
+        solved = torch.linalg.solve(sums.T @ sums + ridge * torch.eye(sums.shape[1]), sums.T)
+        weights = prior + solved @ (targets - sums @ prior)
+        errors = (targets - sums @ weights) / (1 - (sums * solved.T).sum(1, keepdim=True))
+        fits.append((weights.float(), errors.float()))
+    return min(fits, key=lambda fit: float(fit[1].square().sum()))
