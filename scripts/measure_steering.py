@@ -1,7 +1,8 @@
 """How often does a given attribute reach the caption?
 
 For each validation photo, give one noun from its references that the model didn't predict, and count the
-captions that hold it: without steering, through the model alone (`unforced`), and with the nudge on decoding.
+captions that hold it: without steering, through the model alone (`unforced`), and with the nudge on decoding
+that the attribute family has.
 """
 
 import argparse
@@ -33,7 +34,7 @@ def nouns_of(captions: Iterable[str]) -> set[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
-    parser.add_argument("--model", required=True)
+    parser.add_argument("--model", default="starter")
     parser.add_argument("--photos", type=int, default=100)
     args = parser.parse_args()
     data, pipe, rng = (
@@ -42,7 +43,7 @@ def main() -> None:
         random.Random(0),
     )
     nouns = nouns_of(caption for captions in data["train"]["captions"] for caption in captions)
-    nouns &= set(pipe.model.config.attribute_words)
+    nouns &= set(getattr(pipe.model.config, "attribute_words", nouns))  # open attributes take any word
 
     trials = []
     validation = cache_features(data["validation"], pipe.model.extractor)
