@@ -110,3 +110,9 @@ def test_the_papers_attribute_model_gives_its_attributes_as_keywords(attribute_d
     (result,) = neighbourcap.pipeline(attribute_dir)(photo_files[0], return_keywords=True, return_attributes=True)
     assert "red" in result["keywords"]
     assert result["keywords"] == [each["word"] for each in result["attributes"]]
+
+
+def test_the_evidence_page_shows_the_keywords(pipe, photo_files, tmp_path):
+    make_it_show(pipe.model, "teapot", photo_files[0])
+    neighbourcap.explain(pipe, photo_files[0], tmp_path / "page.html")
+    assert "teapot" in (tmp_path / "page.html").read_text("utf-8").partition("<h3>Attributes</h3>")[2]
