@@ -107,8 +107,9 @@ def main() -> None:
         + "```"
     )
     if args.made_from:
-        full = scores_of(neighbourcap.pipeline(args.made_from).model, test, args.output_dir / FULL_MODEL_FILE, {})
-        scores += f"\n\nThe full model that it was made from scores {full['cider']:.2f} CIDEr (`{FULL_MODEL_FILE}`)."
+        decoding = {name: pipe.model.setting(name) for name in PLAIN_SEARCH}  # so that only the shrinking differs
+        full = scores_of(neighbourcap.pipeline(args.made_from).model, test, args.output_dir / FULL_MODEL_FILE, decoding)
+        scores += f"\n\nThe full model that it was made from scores {full['cider']:.2f} CIDEr with the same decoding."
     runs = [args.made_from] if args.made_from else [*map(Path, args.model)]
     members = f"Its members are {', '.join(card.code(str(run)) for run in runs)}.\n\n" if len(runs) > 1 else ""
     runs = [run for run in runs if run.parent not in runs]  # a run's lines cover its first stage
