@@ -29,6 +29,7 @@ class MaxCharacters(Guide):
             raise SettingError(f"max_characters must be a whole number of at least {_FEWEST_CHARACTERS}, not {limit}.")
         self.limit, self.encoder, self.end = limit, request.text, request.special.end
         self.is_stop = self.encoder.is_stop.to(request.prompts.device)
+        self.is_glued = self.encoder.is_glued.to(request.prompts.device)
 
     @classmethod
     def for_request(cls, request: Request) -> Self | None:
@@ -39,7 +40,8 @@ class MaxCharacters(Guide):
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         left = torch.tensor([[self.limit - len(self._text(ids))] for ids in input_ids.tolist()], device=scores.device)
-        scores = (scores + _CLOSING_ODDS * (self.is_stop & (left <= _CLOSING_CHARACTERS))).log_softmax(1)
+        may_close = (left <= _CLOSING_CHARACTERS) & ~self.is_glued[input_ids[:, -1:]]  # not amid a word's pieces
+        scores = (scores + _CLOSING_ODDS * (self.is_stop & may_close)).log_softmax(1)
         ending = torch.full_like(scores[0], -torch.inf)
         ending[self.end] = -_OVERRUN_PENALTY
         return torch.where(left < 0, ending, scores)

@@ -15,7 +15,7 @@ from ..text.words import word_ends
 from .guide import Guide, Request
 
 # A neighbour of closeness 1, against 1 for the model, and how fast that grows. Tuned on UCM validation.
-WEIGHT, POWER = 0.0002, 8.0
+WEIGHT, POWER = 0.0004, 8.0
 # By how many of the caption's last tokens agree with those before a neighbour's token.
 BY_MATCH = (0.0, 0.1, 0.4, 1.0, 2.0)
 # What an entry does with a word that no other has: it makes a known word likelier, and offers an unknown one.

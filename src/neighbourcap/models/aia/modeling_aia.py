@@ -70,4 +70,6 @@ class AiAForImageCaptioning(CaptionModel):
         listed = self.keywords.listed(encoding.details)
         if name == "keywords":
             return [list(words) for words in listed]
-        return [[{"word": word, "score": share, "attention": None} for word, share in words.items()] for words in listed]
+        return [
+            [{"word": word, "score": share, "attention": None} for word, share in words.items()] for words in listed
+        ]
