@@ -23,6 +23,7 @@ from .vision.families import BackboneFamily, register_backbone
 if TYPE_CHECKING:
     from .apps.demo import build_demo
     from .apps.explanation import explain
+    from .apps.server import build_server
     from .data.formats import register_format
     from .data.loading import load_captions
     from .data.memory_edits import add_to_memory, build_memory, remove_from_memory
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
     from .inference.evaluation import evaluate_model
     from .inference.pipeline import CaptionPipeline, pipeline
     from .inference.teaching import add_name
+    from .library.captioning import caption_photos
+    from .library.search import search_photos
     from .metrics.caption_metric import CaptionMetric
     from .metrics.comparison import compare_captions
     from .metrics.scores import score_captions
@@ -64,6 +67,8 @@ __all__ = [
     "attach_neighbours",
     "build_demo",
     "build_memory",
+    "build_server",
+    "caption_photos",
     "compare_captions",
     "evaluate_model",
     "explain",
@@ -79,6 +84,7 @@ __all__ = [
     "remove_from_memory",
     "remove_name",
     "score_captions",
+    "search_photos",
 ]
 
 # Imported on first use, so that loading a model doesn't wait for `datasets` and `evaluate`.
@@ -93,6 +99,8 @@ _LAZY = {
     "attach_neighbours": "data.neighbours",
     "build_demo": "apps.demo",
     "build_memory": "data.memory_edits",
+    "build_server": "apps.server",
+    "caption_photos": "library.captioning",
     "compare_captions": "metrics.comparison",
     "evaluate_model": "inference.evaluation",
     "explain": "apps.explanation",
@@ -105,6 +113,7 @@ _LAZY = {
     "remove_from_memory": "data.memory_edits",
     "remove_name": "data.name_edits",
     "score_captions": "metrics.scores",
+    "search_photos": "library.search",
 }
 
 

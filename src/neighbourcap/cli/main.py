@@ -11,8 +11,10 @@ from ..errors import NeighbourcapError, unknown_choice
 
 COMMANDS = {
     "caption": "caption photos",
+    "search": "find photos by words, by a taught name or by a photo",
     "explain": "write a page that shows the evidence for captions",
-    "demo": "caption and teach in the browser",
+    "demo": "review, correct and teach in the browser",
+    "serve": "answer Ollama's and OpenAI's requests for a caption",
     "memory": "build, edit, describe or export a memory",
     "names": "teach, list or remove the names of pets, things and places",
     "train": "train a model, or fine-tune one",

@@ -23,6 +23,7 @@ class Input:
     image_id: str
     file: Path
     locator: str | None = None
+    companions: tuple[Path, ...] = ()  # other files of the same photo, such as the RAW beside its JPEG
 
     def read(self) -> Any:
         return read_regions(self.locator) if self.locator else read_image(self.file)

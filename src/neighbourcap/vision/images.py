@@ -34,7 +34,11 @@ _FORMATS = {
     "PPM": (".ppm", ".pgm", ".pbm", ".pnm"),
 }
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
-IMAGE_SUFFIXES = frozenset({".heic", ".heif", ".hif"}.union(*_FORMATS.values()))
+RAW_SUFFIXES = frozenset(
+    f".{suffix}"
+    for suffix in "3fr arw cr2 cr3 crw dcr dng erf iiq kdc mef mos mrw nef nrw orf pef raf rw2 rwl sr2 srf srw".split()  # noqa: SIM905
+)
+IMAGE_SUFFIXES = frozenset({".heic", ".heif", ".hif"}.union(RAW_SUFFIXES, *_FORMATS.values()))
 
 _PILLOW_LIMIT_LOCK = threading.Lock()
 _PILLOW_DEFAULT_LIMIT = 89_478_485
