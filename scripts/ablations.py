@@ -32,10 +32,12 @@ class Row(NamedTuple):
 
 
 AIA = {"refiner": "aia", "num_neighbours": 6, "captions_per_neighbour": 2}
+POINTER = AIA | {"num_neighbours": 9, "captions_per_neighbour": 5, "neighbour_pointer": True}
 ROWS = {
     "alone": Row("The decoder alone", {}),
     "aia": Row("With AiA, reading the photos and the text", AIA),
     "aia-photos": Row("With AiA, reading only the photos, as in the paper", AIA, reads_text=False),
+    "pointer": Row("With AiA and the neighbour pointer, reading the photos and the text", POINTER),
     "decoding": Row("No AiA, but decoding with the photos and the text", {}, model_of="alone"),
 }
 BASELINE = "alone"

@@ -66,6 +66,7 @@ def test_a_few_captions_all_teach_a_style_and_leave_the_image_layers_alone(open_
     assert main(["train", str(folder), *flags]) == 0
     printed = capsys.readouterr().err
     assert "parameters on 56 images: 80 steps" in printed
-    assert re.search(r"photo00.png\n  before: .*red ball.*\n  after:  Look, a ball.*!", printed)
+    # The thing is whichever keyword the random text tower favours, and however long it is, the caption is finished.
+    assert re.search(r"photo00.png\n  before: A red .+ on snow\.\n  after:  Look, an? .+!", printed)
     start, tuned = (neighbourcap.pipeline(each).model for each in (open_dir, tmp_path / "tuned"))
     assert all(map(torch.equal, start.image_parameters(), tuned.image_parameters()))

@@ -95,12 +95,11 @@ class ImageEncoder(nn.Module):
 
     def forward(
         self, regions: Tensor, mask: Tensor, neighbours: Neighbours | None, embed: Callable[[Tensor], Tensor]
-    ) -> tuple[Nodes, Tensor]:
-        """The image's items, and one vector (batch, width) that sums it up."""
+    ) -> tuple[Nodes, Tensor, Nodes | None]:
+        """The image's items, one vector (batch, width) that sums it up, and the words of its neighbours' captions."""
         query = self.projection(regions, mask)
-        items = query.items
+        items, images, captions = query.items, None, None
         if self.refiner is not None:
-            images = captions = None
             if neighbours is not None and neighbours.region_mask.numel():
                 images = self.projection(neighbours.regions, neighbours.region_mask.bool())
                 if self.captions is not None and neighbours.caption_ids.numel():
@@ -109,4 +108,4 @@ class ImageEncoder(nn.Module):
         if self.spreads_pooled:
             items = torch.cat([items[:, :1], items[:, :1] + items[:, 1:] / 2], dim=1)
         items = self.dropout(self.norm(items))
-        return Nodes(items, mask), items[:, 0] if self.pooled_region else masked_mean(items, mask)
+        return Nodes(items, mask), items[:, 0] if self.pooled_region else masked_mean(items, mask), captions

@@ -145,7 +145,10 @@ class CaptionModel(Captioner):
         mask = regions.new_ones(regions.shape[:2]) if region_mask is None else region_mask
         query = self._here(regions), self._here(mask.bool())
         on_device = None if neighbours is None else Neighbours(*map(self._here, neighbours))
-        encoding = self._read_image(*self.image_encoder(*query, on_device, self.language_model.embed), **inputs)
+        image, summary, words = self.image_encoder(*query, on_device, self.language_model.embed)
+        encoding = self._read_image(image, summary, **inputs)
+        if on_device is not None and words is not None:
+            encoding.context |= self.language_model.read_neighbours(on_device.caption_ids, words)
         encoding.retrieved = retrieved
         return encoding
 

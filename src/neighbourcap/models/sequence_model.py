@@ -14,6 +14,7 @@ from .configuration_base import CaptionConfig
 from .decoders.base import Context, Decoder, Rows, State, Step
 from .decoders.loop_linear import LoopLinear, loop_linear, time_loop
 from .dropout import Dropout
+from .refiners import Nodes
 
 
 class Unrolled(NamedTuple):
@@ -48,6 +49,10 @@ class SequenceModel(nn.Module):
 
     def word_parameters(self) -> list[nn.Parameter]:
         return []
+
+    def read_neighbours(self, ids: Tensor, words: Nodes) -> Context:
+        """What it wants to know of the neighbours' captions, beyond what the refiner took from them."""
+        return {}
 
     def logits(self, outputs: Tensor) -> Tensor:
         projected = self.output(self.dropout(outputs))

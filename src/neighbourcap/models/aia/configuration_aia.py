@@ -15,6 +15,7 @@ class AiAConfig(CaptionConfig):
     aoa_heads: int = 4
     open_attributes: int = 0  # how many of a photo's keywords the decoder reads
     wants_keyword: bool = True
+    neighbour_pointer: bool = False  # whether the decoder also attends to the words of the neighbours' captions
     keywords: list[Any] = field(default_factory=list)  # pairs of a word and its kind, in the order of their vectors
 
     derived: ClassVar[frozenset[str]] = CaptionConfig.derived | {"keywords"}
@@ -23,6 +24,12 @@ class AiAConfig(CaptionConfig):
 
     def __post_init__(self, **kwargs: Any) -> None:
         super().__post_init__(**kwargs)
+        if self.neighbour_pointer:
+            self.format_version = max(self.format_version, 2)
+            if self.open_attributes or not (self.reads_neighbours and self.captions_per_neighbour):
+                raise SettingError(
+                    "neighbour_pointer needs a refiner that reads the neighbours' captions, and no open_attributes."
+                )
         if self.open_attributes:
             self.format_version = max(self.format_version, 2)
             if self.tokenizer_type != "open":

@@ -14,8 +14,10 @@ from ..steering_words import steering_words
 from ..values import Encoding
 from .configuration_aia import AiAConfig
 from .copying import CopyingModel
+from .pointing import PointingModel
 
 _MOST_WANTED = 20
+_SPELLING_ROOM = 16  # in tokens, for a rare word that no training caption had
 
 
 @register_family("aia")
@@ -33,7 +35,13 @@ class AiAForImageCaptioning(CaptionModel):
         if config.open_attributes:
             self.language_model = CopyingModel(config, self.special, self.language_model.decoder)
             self.keywords = KeywordIndex(dict(config.keywords), config.region_size)
+        if config.neighbour_pointer:
+            self.language_model = PointingModel(config, self.special, self.language_model.decoder)
         self.post_init()
+
+    @property
+    def max_new_tokens(self) -> int:
+        return super().max_new_tokens + (0 if self.keywords is None else _SPELLING_ROOM)
 
     @property
     def reports(self) -> tuple[str, ...]:
