@@ -8,17 +8,7 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 from .errors import NeighbourcapError
-from .memory.memory import NeighbourMemory
-from .models.aia.configuration_aia import AiAConfig
-from .models.aia.modeling_aia import AiAForImageCaptioning
-from .models.aia.refiner import AiARefiner
-from .models.attribute.configuration_attribute import AttributeDrivenConfig
-from .models.attribute.modeling_attribute import AttributeDrivenForImageCaptioning
-from .models.decoders.base import Decoder, register_decoder
-from .models.ensemble import CaptionEnsemble, CaptionEnsembleConfig
-from .models.processing import CaptionProcessor
-from .models.refiners import register_refiner
-from .vision.families import BackboneFamily, register_backbone
+from .import_hook import import_after
 
 if TYPE_CHECKING:
     from .apps.demo import build_demo
@@ -36,12 +26,23 @@ if TYPE_CHECKING:
     from .inference.teaching import add_name
     from .library.captioning import caption_photos
     from .library.search import search_photos
+    from .memory.memory import NeighbourMemory
     from .metrics.caption_metric import CaptionMetric
     from .metrics.comparison import compare_captions
     from .metrics.scores import score_captions
+    from .models.aia.configuration_aia import AiAConfig
+    from .models.aia.modeling_aia import AiAForImageCaptioning
+    from .models.aia.refiner import AiARefiner
+    from .models.attribute.configuration_attribute import AttributeDrivenConfig
+    from .models.attribute.modeling_attribute import AttributeDrivenForImageCaptioning
+    from .models.decoders.base import Decoder, register_decoder
+    from .models.ensemble import CaptionEnsemble, CaptionEnsembleConfig
+    from .models.processing import CaptionProcessor
+    from .models.refiners import register_refiner
     from .training.plan.arguments import CaptionTrainingArguments
     from .training.plan.recipes import load_recipe
     from .training.trainer import CaptionTrainer
+    from .vision.families import BackboneFamily, register_backbone
 
 __version__ = version("neighbourcap")
 __all__ = [
@@ -87,12 +88,23 @@ __all__ = [
     "search_photos",
 ]
 
-# Imported on first use, so that loading a model doesn't wait for `datasets` and `evaluate`.
+# Imported on first use, so that a command waits only for the libraries that it needs.
 _LAZY = {
+    "AiAConfig": "models.aia.configuration_aia",
+    "AiAForImageCaptioning": "models.aia.modeling_aia",
+    "AiARefiner": "models.aia.refiner",
+    "AttributeDrivenConfig": "models.attribute.configuration_attribute",
+    "AttributeDrivenForImageCaptioning": "models.attribute.modeling_attribute",
+    "BackboneFamily": "vision.families",
+    "CaptionEnsemble": "models.ensemble",
+    "CaptionEnsembleConfig": "models.ensemble",
     "CaptionMetric": "metrics.caption_metric",
     "CaptionPipeline": "inference.pipeline",
+    "CaptionProcessor": "models.processing",
     "CaptionTrainer": "training.trainer",
     "CaptionTrainingArguments": "training.plan.arguments",
+    "Decoder": "models.decoders.base",
+    "NeighbourMemory": "memory.memory",
     "add_keywords": "data.text.keywords",
     "add_name": "inference.teaching",
     "add_to_memory": "data.memory_edits",
@@ -109,7 +121,10 @@ _LAZY = {
     "load_captions": "data.loading",
     "load_recipe": "training.plan.recipes",
     "pipeline": "inference.pipeline",
+    "register_backbone": "vision.families",
+    "register_decoder": "models.decoders.base",
     "register_format": "data.formats",
+    "register_refiner": "models.refiners",
     "remove_from_memory": "data.memory_edits",
     "remove_name": "data.name_edits",
     "score_captions": "metrics.scores",
@@ -125,3 +140,10 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *_LAZY})
+
+
+# Importing these registers the models, which takes torch. Nobody can tell the difference until an Auto class is there.
+import_after(
+    "transformers.models.auto.configuration_auto",
+    [f"{__name__}.models.{module}" for module in ("aia.modeling_aia", "attribute.modeling_attribute", "ensemble")],
+)

@@ -1,34 +1,73 @@
+import json
 import subprocess
 import sys
+from typing import get_args
 
 import pytest
 
-from neighbourcap.cli.main import COMMANDS
+from neighbourcap.cli.main import COMMANDS, REFUSED, main
+from neighbourcap.training.plan.catalogue import setting_names
+from neighbourcap.training.plan.recipes import all_setting_types
 
-WATCHED = """
-import sys
-from neighbourcap.cli.main import COMMANDS, main
-
-weights = []
-sys.addaudithook(lambda event, args: event == "open" and "config.json" in str(args[0]) and weights.append(args[0]))
-for command in ([], *([name] for name in COMMANDS)):
-    try:
-        main([*command, "--help"])
-    except SystemExit as done:
-        assert done.code == 0
-    assert command or "datasets" not in sys.modules
-assert "faiss" not in sys.modules and not weights, weights
-"""
+MODEL_LIBRARIES = {"torch", "transformers", "datasets", "faiss", "accelerate", "evaluate"}
+# Each of these alone takes about as long as all of `--help`.
+SLOW_LIBRARIES = MODEL_LIBRARIES | {"numpy", "pyarrow", "huggingface_hub", "matplotlib", "gradio", "fastapi", "PIL"}
 
 
-@pytest.fixture(scope="module")
-def helps():
-    return subprocess.run([sys.executable, "-c", WATCHED], capture_output=True, text=True)
+def start(*words):
+    """The exit code, the output, the messages and the imported packages of `python -m neighbourcap`."""
+    command = [sys.executable, "-X", "importtime", "-m", "neighbourcap", *map(str, words)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    lines = done.stderr.splitlines()
+    packages = {line.split()[-1].partition(".")[0] for line in lines if line.startswith("import time:")}
+    assert "neighbourcap" in packages
+    return done.returncode, done.stdout, [line for line in lines if not line.startswith("import time:")], packages
 
 
-def test_help_loads_no_model_and_no_faiss(helps):
-    assert helps.returncode == 0, helps.stderr
+@pytest.mark.parametrize("command", ["", *COMMANDS, "memory add", "names add"])
+def test_help_imports_no_slow_library(command):
+    code, output, messages, packages = start(*command.split(), "--help")
+    assert code == 0, messages
+    assert output.startswith(f"usage: neighbourcap {command}")
+    assert not packages & SLOW_LIBRARIES
 
 
-def test_every_command_has_its_help(helps):
-    assert [name for name in COMMANDS if f"usage: neighbourcap {name} " not in helps.stdout] == []
+@pytest.mark.parametrize(
+    ("words", "meant"),
+    [
+        ("caption a.jpg --device cpu --backbone_precision int8 --num_beam 2", "--num_beams"),
+        ("train data --then.hiden-size=8", "--then.hidden_size"),
+        ("score a.json --metrics cider --refrences data", "--references"),
+        ("memory info starter --idz", "--ids"),
+    ],
+)
+def test_a_mistyped_flag_imports_no_slow_library(words, meant):
+    code, _, messages, packages = start(*words.split())
+    assert code == REFUSED
+    assert f"Did you mean {meant!r}?" in messages[0]
+    assert not packages & SLOW_LIBRARIES
+
+
+def test_a_value_may_begin_like_a_flag(capsys):
+    assert main(["inspect", "--", "--photos"]) == REFUSED
+    assert main(["inspect", "--old photos"]) == REFUSED
+    assert capsys.readouterr().err.count("There is no file or folder --") == 2
+
+
+def test_the_flags_of_train_are_the_settings():
+    assert setting_names() == {name: bool in (kind, *get_args(kind)) for name, kind in all_setting_types().items()}
+
+
+def test_inspect_and_score_need_no_model_library(toy_dir, toy_data, tmp_path):
+    code, output, messages, packages = start("inspect", toy_dir)
+    assert code == 0, messages
+    assert json.loads(output)["splits"]["test"]["images"] == len(toy_data["test"])
+    assert not packages & MODEL_LIBRARIES
+
+    results = [{"image_id": row["image_id"], "caption": row["captions"][0]} for row in toy_data["test"]]
+    (tmp_path / "results.json").write_text(json.dumps(results))
+    flags = ["--references", toy_dir, "--metrics", "bleu,rouge_l,cider", "--bootstrap", 100]
+    code, output, messages, packages = start("score", tmp_path / "results.json", *flags)
+    assert code == 0, messages
+    assert json.loads(output)["bleu_1"] == pytest.approx(100)
+    assert not packages & MODEL_LIBRARIES

@@ -1,17 +1,15 @@
 """The flags that choose a model and its decoding, which `caption` and `evaluate` share."""
 
 import argparse
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import torch
+from ..errors import unknown_choice
 
-from ..decoding.search import PLAIN_SEARCH, guide_options
-from ..inference.pipeline import CaptionPipeline
-from ..models.captioner import Captioner
-from ..models.ensemble import load_captioner
-from ..models.families import steering_arguments
-from ..models.stored_files import STARTER_FOLDER, open_memory
-from ..vision.feature_spec import PRECISIONS
+if TYPE_CHECKING:
+    import torch
+
+    from ..inference.pipeline import CaptionPipeline
+    from ..models.captioner import Captioner
 
 
 def _positive(text: str) -> int:
@@ -30,7 +28,17 @@ def _words(text: str) -> list[str]:
     return [word.strip() for word in text.split(",") if word.strip()]
 
 
-def _device(text: str) -> torch.device:
+def _precision(text: str) -> str:
+    from ..vision.feature_spec import PRECISIONS
+
+    if text not in PRECISIONS:
+        raise argparse.ArgumentTypeError(str(unknown_choice("precision", text, PRECISIONS)))
+    return text
+
+
+def _device(text: str) -> "torch.device":
+    import torch
+
     try:
         torch.empty(0, device=text)
     except (RuntimeError, AssertionError, ImportError) as error:
@@ -55,12 +63,20 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     add("--banned_attributes", type=_words, metavar="A,B", help="attributes that it may not predict")
     add("--add_keywords", type=_words, metavar="A,B", help="further things that it may find and name")
     add("--steering_strength", type=float, metavar="X", help="how hard those two push their words; default: 5")
-    add("--backbone_precision", choices=PRECISIONS, help="auto is int8 where that is faster; default: the model's")
+    add(
+        "--backbone_precision",
+        type=_precision,
+        metavar="NAME",
+        help="float32, int8, or auto for the faster one; default: the model's",
+    )
     add("--batch_size", type=_positive, default=16, metavar="N")
     add("--device", type=_device, help="default: a GPU if there is one")
 
 
-def load_model(args: argparse.Namespace) -> Captioner:
+def load_model(args: argparse.Namespace) -> "Captioner":
+    from ..models.ensemble import load_captioner
+    from ..models.stored_files import STARTER_FOLDER, open_memory
+
     model: Any = load_captioner(args.model or STARTER_FOLDER, revision=args.revision)
     if args.backbone_precision:
         model.set_backbone_precision(args.backbone_precision)
@@ -74,12 +90,17 @@ def load_model(args: argparse.Namespace) -> Captioner:
 
 
 def generation_options(args: argparse.Namespace) -> dict[str, Any]:
+    from ..decoding.search import PLAIN_SEARCH, guide_options
+    from ..models.families import steering_arguments
+
     names = ("num_beams", "length_penalty", *steering_arguments(), *guide_options())
     values = {name: getattr(args, name, None) for name in names}
     given = {name: value for name, value in values.items() if value is not None}
     return (PLAIN_SEARCH if args.plain else {}) | given
 
 
-def load_pipeline(args: argparse.Namespace, **options: Any) -> CaptionPipeline:
+def load_pipeline(args: argparse.Namespace, **options: Any) -> "CaptionPipeline":
+    from ..inference.pipeline import CaptionPipeline
+
     options |= generation_options(args)
     return CaptionPipeline(load_model(args), device=args.device, batch_size=args.batch_size, **options)

@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from itertools import takewhile
 
 from ..errors import NeighbourcapError, unknown_choice
 
@@ -32,19 +33,29 @@ INTERRUPTED = 130
 def _parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="neighbourcap", description="Caption photos with a memory of similar ones.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    words = [_with_underscores(word) for word in argv]
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False)
         if argv[:1] == [name]:
             module = importlib.import_module(f"{__package__}.{name}")
             module.add_arguments(command)
             command.set_defaults(run=module.run, parser=command)
-    args, unknown = parser.parse_known_args([_with_underscores(word) for word in argv])
-    if flags := [word.partition("=")[0] for word in unknown if word.startswith("--")]:
-        known = [flag for action in args.parser._actions for flag in action.option_strings]
-        raise unknown_choice("flag", flags[0], known)
-    if unknown:
-        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
-    return args
+            _check_flags(command, words[1:])
+    return parser.parse_args(words)
+
+
+def _check_flags(parser: argparse.ArgumentParser, words: list[str]) -> None:
+    """Before any value is read, since checking one such as --device takes torch."""
+    for action in parser._actions:
+        if isinstance(action, argparse._SubParsersAction):  # such as `memory add`
+            if words and words[0] in action.choices:
+                _check_flags(action.choices[words[0]], words[1:])
+            return
+    known = [flag for action in parser._actions for flag in action.option_strings]
+    # As for argparse, a word with a space is a value, and so is everything after a bare --.
+    for word in takewhile(lambda word: word != "--", [] if {"-h", "--help"} & {*words} else words):
+        if word.startswith("--") and " " not in word and (flag := word.partition("=")[0]) not in known:
+            raise unknown_choice("flag", flag, known)
 
 
 def _with_underscores(word: str) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import SettingError
-from ..memory.search import METRICS
+from ..memory.distances import METRICS
 from ._data_options import add_data_arguments, add_text_argument, data_options
 
 _MEMORY = "a memory's folder, a model's folder or Hub id, or `starter`"

@@ -5,9 +5,6 @@ import logging
 from pathlib import Path
 
 from ..errors import StorageError
-from ..models.ensemble import load_captioner
-from ..models.stored_files import CARD_FILE
-from ..models.uploading import naming_refusal
 
 logger = logging.getLogger(__name__)
 
@@ -20,6 +17,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from ..models.ensemble import load_captioner
+    from ..models.stored_files import CARD_FILE
+    from ..models.uploading import naming_refusal
+
     model, card = load_captioner(args.model), args.card
     if card is None and len(args.model) == 1 and Path(args.model[0], CARD_FILE).is_file():
         card = args.model[0]

@@ -4,9 +4,9 @@ import argparse
 import json
 import logging
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
-from ..training.plan.recipes import all_setting_types, recipe_names
+from ..training.plan.catalogue import recipe_names, setting_names
 from ._data_options import add_data_arguments, add_text_argument, data_options
 
 logger = logging.getLogger(__name__)
@@ -22,11 +22,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_text_argument(parser)
     add_data_arguments(parser)
-    kinds = {name: kind for name, kind in all_setting_types().items() if name not in ("output_dir", "strict")}
-    parser.epilog = f"Any setting is a flag, --KEY VALUE (see docs/training.md and docs/models.md): {', '.join(kinds)}."
-    for name in (prefix + name for name in kinds for prefix in ("", _THEN)):
-        is_switch = bool in (kind := kinds[name.removeprefix(_THEN)], *get_args(kind))
-        switch: dict[str, Any] = {"nargs": "?", "const": "true"} if is_switch else {}
+    names = [name for name in setting_names() if name not in ("output_dir", "strict")]
+    switches = {name for name, is_switch in setting_names().items() if is_switch}
+    parser.epilog = f"Any setting is a flag, --KEY VALUE (see docs/training.md and docs/models.md): {', '.join(names)}."
+    for name in (prefix + name for name in names for prefix in ("", _THEN)):
+        switch: dict[str, Any] = {"nargs": "?", "const": "true"} if name.removeprefix(_THEN) in switches else {}
         parser.add_argument(
             f"--{name}", dest=f"set:{name}", default=argparse.SUPPRESS, help=argparse.SUPPRESS, **switch
         )

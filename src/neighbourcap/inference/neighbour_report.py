@@ -10,8 +10,8 @@ import numpy as np
 from ..data.extraction import CachedSplit
 from ..data.neighbours import find_neighbours, remember
 from ..decoding.consensus import cider_of
+from ..memory.distances import METRICS
 from ..memory.memory import NO_NEIGHBOUR, NeighbourMemory
-from ..memory.search import METRICS
 from ..metrics.reward import CiderReward
 from ..metrics.scores import score_captions
 from ..retrieval.retriever import RETRIEVED_ENTRIES

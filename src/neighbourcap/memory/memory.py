@@ -17,10 +17,11 @@ from ..storage import digest_json, write_json
 from ..vision.extractor import RegionExtractor
 from ..vision.feature_spec import FeatureSpec
 from .approximate import ApproximateIndex, Codes, indexed
+from .distances import METRICS
 from .folder import MANIFEST, edit_lock, read_manifest, remove_unused
 from .hubness import HubCorrectedIndex
 from .names import Name, name_file
-from .search import METRICS, ExactIndex, Index, retrieval_key, uses_faiss
+from .search import ExactIndex, Index, retrieval_key, uses_faiss
 from .segment import MemoryEntry, Segment
 
 NO_NEIGHBOUR = -1

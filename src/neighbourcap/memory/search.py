@@ -8,7 +8,6 @@ import torch
 
 from ..errors import unknown_choice
 
-METRICS = ("cosine", "l2", "csls")
 _BACKEND_VARIABLE = "NEIGHBOURCAP_SEARCH"
 
 

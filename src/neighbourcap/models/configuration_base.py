@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from transformers import PreTrainedConfig
 
 from ..errors import SettingError, unknown_choice
-from ..memory.search import METRICS
+from ..memory.distances import METRICS
 from ..storage import check_format
 from ..text.tokenizers import TOKENIZER_TYPES, SpecialTokens
 from ..vision.feature_spec import PRECISIONS
@@ -42,7 +42,7 @@ class StoredConfig(PreTrainedConfig):
 
 
 class CaptionConfig(StoredConfig):
-    """docs/models.md describes each setting."""
+    """docs/models.md describes each setting, and training/plan/catalogue.py names it for the command line."""
 
     # Features
     backbone: str | None = "google/siglip2-base-patch16-224"

@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from ...errors import SettingError, unknown_choice
-from ...metrics.scores import check_metrics
 
 _CHOICES = {
     "objective": ("xe", "scst"),
@@ -100,6 +99,8 @@ class CaptionTrainingArguments:
     metric_for_best_model, greater_is_better, load_best_model_at_end, eval_strategy = "cider", True, True, "steps"
 
     def __post_init__(self) -> None:
+        from ...metrics.scores import check_metrics  # here, so that `train --help` doesn't wait for numpy
+
         for name in ("output_dir", "resume_from_checkpoint", "model_name_or_path", "cache_dir"):
             if isinstance(getattr(self, name), os.PathLike):
                 setattr(self, name, os.fspath(getattr(self, name)))

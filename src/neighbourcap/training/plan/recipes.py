@@ -4,7 +4,6 @@ import logging
 import os
 import types
 from collections.abc import Mapping
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
@@ -14,14 +13,10 @@ from ...errors import SettingError, unknown_choice
 from ...models.configuration_base import CaptionConfig
 from ...models.families import FAMILIES
 from .arguments import CaptionTrainingArguments
+from .catalogue import RECIPES_FOLDER, recipe_names
 
 logger = logging.getLogger(__name__)
-_BUILT_IN = files("neighbourcap") / "recipes"
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-
-
-def recipe_names() -> list[str]:
-    return sorted(file.name.removesuffix(".yaml") for file in _BUILT_IN.iterdir() if file.name.endswith(".yaml"))
 
 
 def read_recipe(
@@ -53,7 +48,7 @@ def _beside(name: str, other: Any) -> str:
 
 
 def _own_settings(name: str) -> dict[str, Any]:
-    file = _BUILT_IN / f"{name}.yaml" if name in recipe_names() else Path(name)
+    file = RECIPES_FOLDER / f"{name}.yaml" if name in recipe_names() else Path(name)
     if not file.is_file():
         raise unknown_choice("recipe or file", name, recipe_names())
     try:
@@ -124,7 +119,7 @@ def split_settings(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[st
 
 def build_config(settings: Mapping[str, Any]) -> CaptionConfig:
     own = dict(settings)
-    family = own.pop("family", next(iter(FAMILIES)))
+    family = own.pop("family", "aia")
     if family not in FAMILIES:
         raise unknown_choice("family", family, FAMILIES)
     config_class = FAMILIES[family].config_class
