@@ -1,41 +1,42 @@
-"""The pipeline behind HTTP: `python examples/server.py MODEL`, then POST a photo's bytes to /caption."""
+"""The server inside a program of your own: `python examples/server.py MODEL`, then POST a photo's bytes to /caption.
+
+It needs the `serve` extra. `neighbourcap serve` is the same server, with more options.
+"""
 
 import argparse
-import json
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
+import socket
+from typing import Self
+
+import uvicorn
 
 import neighbourcap
 
-MAX_BYTES = 50_000_000
+
+class Server:
+    def __init__(self, pipe: neighbourcap.CaptionPipeline, port: int) -> None:
+        self._server = uvicorn.Server(uvicorn.Config(neighbourcap.build_server(pipe), log_level="warning"))
+        self.socket = socket.create_server(("127.0.0.1", port))
+        self.server_address = self.socket.getsockname()
+        self.server_port = self.server_address[1]
+
+    def serve_forever(self) -> None:
+        self._server.run([self.socket.dup()])
+
+    def shutdown(self) -> None:
+        self._server.should_exit = True
+
+    def server_close(self) -> None:
+        self.shutdown()
+        self.socket.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.server_close()
 
 
-def make_server(pipe: neighbourcap.CaptionPipeline, port: int) -> ThreadingHTTPServer:
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self) -> None:
-            length = self.headers.get("Content-Length", "0")
-            if not length.isdecimal() or int(length) > MAX_BYTES:
-                return self.reply(413, {"error": f"Send at most {MAX_BYTES} bytes, with their Content-Length."})
-            photo = self.rfile.read(int(length))
-            try:
-                if self.path == "/caption":
-                    return self.reply(200, pipe(photo, return_neighbours=True)[0])
-                if self.path == "/reload":
-                    return self.reply(200, {"changed": pipe.reload_memory()})
-            except neighbourcap.NeighbourcapError as error:
-                return self.reply(400, {"error": str(error)})
-            return self.reply(404, {"error": "POST to /caption or /reload."})
-
-        def reply(self, status: int, content: dict[str, Any]) -> None:
-            body = json.dumps(content).encode()
-            self.send_response(status)
-            self.send_header("Content-Type", "application/json")
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-    return ThreadingHTTPServer(("127.0.0.1", port), Handler)
-
+make_server = Server
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -1,0 +1,70 @@
+"""What Ollama's and OpenAI's routes share: reading a request, and the text that answers its photos."""
+
+import asyncio
+import base64
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+from fastapi import Request
+from pydantic import BaseModel, ValidationError
+
+from ...errors import ImageError, SettingError
+from .batching import Batcher
+from .json_answers import json_answer
+
+MODEL_NAME = "neighbourcap"
+MOST_PHOTOS = 16
+_DATA_URL = re.compile(r"data:[^,]*;base64,", re.IGNORECASE)
+_ADDRESS = re.compile(r"(?!data:)[a-z][a-z0-9+.-]{0,30}:", re.IGNORECASE)
+_TO_STANDARD = str.maketrans("-_", "+/", " \t\r\n=")
+
+
+class Body(BaseModel):
+    """Fields that it doesn't name, such as the temperature, are ignored."""
+
+    model: str | None = None
+
+    @classmethod
+    async def of(cls, request: Request) -> Self:
+        """Whatever the Content-Type, as Ollama does: its own examples for curl give none."""
+        try:
+            return cls.model_validate_json((await request.body()).removeprefix(b"\xef\xbb\xbf"))
+        except ValidationError as error:
+            deepest = max(error.errors(), key=lambda each: len(each["loc"]))
+            place = ".".join(str(step) for step in deepest["loc"] if "[" not in str(step) and step != "str")
+            raise SettingError(f"Couldn't read {place[:100] or 'the request'}: {deepest['msg']}.") from None
+
+    @property
+    def model_name(self) -> str:
+        return self.model or MODEL_NAME
+
+
+def latest_photos(messages: Iterable[Sequence[str] | None]) -> Sequence[str]:
+    """A chat sends its earlier photos again, and asks about the last."""
+    return next((photos for photos in reversed(list(messages)) if photos), ())
+
+
+async def answer(batcher: Batcher, photos: Sequence[str], schema: dict[str, Any] | None) -> str:
+    """A line for each photo, or with a schema one JSON value."""
+    if not photos:
+        raise SettingError("The request has no photo. This model captions photos, and doesn't follow prompts.")
+    if len(photos) > (most := MOST_PHOTOS if schema is None else 1):
+        kind = "A request" if schema is None else "A request for JSON"
+        raise SettingError(f"{kind} takes {most} photo{'s' * (most > 1)} at most, and this one has {len(photos)}.")
+    if schema is not None:
+        reports = ("confidence", "names") + ("attributes",) * ("attributes" in batcher.pipe.model.reports)
+        return json_answer(await batcher.caption(_decoded(photos[0]), reports), schema)
+    results = await asyncio.gather(*map(batcher.caption, [_decoded(photo) for photo in photos]))
+    return "\n".join(" ".join(result["generated_text"].splitlines()) for result in results)
+
+
+def _decoded(photo: str) -> bytes:
+    """Only ever bytes, so that nothing in a request can name a file or an address."""
+    if _ADDRESS.match(photo := photo.strip()):
+        raise ImageError("This server fetches no URL. Send the photo itself, in base64 or as a data: URL.")
+    digits = photo[start.end() if (start := _DATA_URL.match(photo)) else 0 :].translate(_TO_STANDARD)
+    try:
+        return base64.b64decode(digits + "=" * (-len(digits) % 4), validate=True)
+    except ValueError:
+        raise ImageError("The photo isn't in base64. Send the file's content, and not its name.") from None
