@@ -16,6 +16,7 @@ from ..memory.memory import Identity
 from ..vision.extractor import RegionExtractor
 from .feature_cache import CacheDir, FeatureCache
 from .image_sources import ImageSources
+from .known_photos import KnownPhotos
 from .photo_paths import note_paths
 from .processes import Processes
 
@@ -26,18 +27,19 @@ _BATCH_IMAGES = 8
 
 @dataclass
 class CachedSplit:
-    """A split's readable images. `table` has its columns except the images, which `cache` holds by digest."""
+    """A split's readable images. `table` has its columns except the images, which `cache` holds by `keys`."""
 
     table: Dataset
-    digests: list[str]
+    digests: list[str]  # of the files
     cache: FeatureCache
     kept_rows: list[int]  # in the data set that this came from
+    keys: list[str] | None = None  # by default the digests
 
     def __len__(self) -> int:
         return len(self.digests)
 
     def regions(self, row: int) -> np.ndarray:
-        return self.cache[self.digests[row]]
+        return self.cache[(self.keys or self.digests)[row]]
 
     def identities(self) -> list[Identity]:
         return identities_of(self.table, self.digests)
@@ -74,25 +76,30 @@ class Extraction:
             raise DataError(f"The data holds precomputed regions, but the model reads photos with {spec.backbone}.")
         self.cache = FeatureCache(spec, cache_dir)
         self.digests: dict[int, str] = {}
-        self.to_do: dict[str, int] = {}  # digest to row
+        self.keys: dict[int, str] = {}  # in the cache
+        self.to_do: dict[str, int] = {}  # key to row
+        self.known = KnownPhotos(cache_dir)
         needed_regions, hidden = 0, not self.processes.is_main
         for row in tqdm(range(len(data)), "Checking the cache", unit="image", delay=3, disable=hidden):
             with self._skipping_unreadable(row):
-                self.digests[row], regions = self.sources.digest(row)
-                if self.digests[row] not in self.cache and self.to_do.setdefault(self.digests[row], row) == row:
+                photo, regions = self.sources.identify(row, self.known)
+                self.digests[row], self.keys[row] = photo.digest, self.known.key_in(self.cache, photo)
+                if self.keys[row] not in self.cache and self.to_do.setdefault(self.keys[row], row) == row:
                     needed_regions += regions or (spec.grid or 0) ** 2 + spec.pooled
+        self.known.save()
         self.cache.check_space(2 * spec.width * needed_regions, len(self.to_do))
 
     def run(self) -> CachedSplit:
-        self._fill(list(dict.fromkeys(self.digests.values())))
-        kept, table = {row: digest for row, digest in self.digests.items() if digest in self.cache}, self.data
+        self._fill(list(dict.fromkeys(self.keys.values())))
+        kept, table = {row: digest for row, digest in self.digests.items() if self.keys[row] in self.cache}, self.data
         if self.processes.is_main:
             paths = ((digest, path) for row, digest in kept.items() if (path := self.sources.path(row)))
             note_paths(paths, self.cache.folder.parent)
         if len(kept) < len(table):
             logger.warning("%d of %d images couldn't be read and are left out.", len(table) - len(kept), len(table))
             table = table.select(list(kept))
-        return CachedSplit(table.remove_columns([self.sources.column]), list(kept.values()), self.cache, list(kept))
+        table = table.remove_columns([self.sources.column])
+        return CachedSplit(table, list(kept.values()), self.cache, list(kept), [self.keys[row] for row in kept])
 
     def _fill(self, digests: list[str]) -> None:
         # Cut from all images and not the missing ones, so that every process and run cuts alike.

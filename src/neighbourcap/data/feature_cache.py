@@ -59,10 +59,10 @@ class FeatureCache:
         self._places: dict[str, Place] = {}  # of the images that were found whole
         self._damaged: set[str] = set()
         with hold_lock(self.folder.parent, _GATE), writing(self.folder):
-            # Held until this object goes, so that pruning leaves a cache in use alone.
+            # Held until this object is closed or goes, so that pruning leaves a cache in use alone.
             use = FileLock(self.folder / "locks" / f"user-{unique_name()}", thread_local=False)
             use.acquire()
-            weakref.finalize(self, _give_up, use)
+            self.close = weakref.finalize(self, _give_up, use)
             description = self.folder / _DESCRIPTION
             if description.exists():
                 check_format("feature cache", read_json(description).get("format_version"), self.folder)
@@ -72,15 +72,26 @@ class FeatureCache:
 
     def __contains__(self, digest: str) -> bool:
         """An image whose regions are damaged counts as missing, so that it is extracted again."""
-        if digest not in self._places and (place := self._index.find(digest)):
-            try:
-                self._read(place)
-                self._places[digest] = place
-            except StorageError as error:
-                if place.shard not in self._damaged:
-                    logger.warning("%s What it lost is extracted again.", error)
-                self._damaged.add(place.shard)
+        if digest not in self._places and (place := self._index.find(digest)) and self._whole(place) is not None:
+            self._places[digest] = place
         return digest in self._places
+
+    def lists(self, digest: str) -> bool:
+        """Whether the image was stored, without reading it."""
+        return self._index.find(digest) is not None
+
+    def get(self, digest: str) -> np.ndarray | None:
+        """For images that are read once: unlike `in`, it remembers nothing about them."""
+        return self._whole(place) if (place := self._index.find(digest)) else None
+
+    def _whole(self, place: Place) -> np.ndarray | None:
+        try:
+            return self._read(place)
+        except StorageError as error:
+            if place.shard not in self._damaged:
+                logger.warning("%s What it lost is extracted again.", error)
+            self._damaged.add(place.shard)
+            return None
 
     def __getitem__(self, digest: str) -> np.ndarray:
         """(regions, width)"""

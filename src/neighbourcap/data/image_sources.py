@@ -5,9 +5,10 @@ import numpy as np
 from datasets import Dataset, Image
 
 from ..errors import DataError, ImageError
-from ..storage import digest_bytes, digest_file
+from ..storage import digest_bytes
 from ..vision.images import IMAGE_SUFFIXES
 from ..vision.region_files import read_regions
+from .known_photos import KnownPhotos, PhotoId
 
 
 def _photo_column(dataset: Dataset) -> str | None:
@@ -47,15 +48,15 @@ class ImageSources:
         value = (value.get("bytes") or value.get("path")) if isinstance(value, dict) else value
         return value if isinstance(value, str) else None
 
-    def digest(self, row: int) -> tuple[str, int]:
-        """The digest of its content, and its number of regions where that is known."""
+    def identify(self, row: int, known: KnownPhotos) -> tuple[PhotoId, int]:
+        """What is no file of its own is known by its bytes. The number is that of its regions, where it has some."""
         value = self[row]
         if isinstance(value, np.ndarray):
-            return digest_bytes(value.tobytes() + str(value.shape).encode()), len(value)
+            digest = digest_bytes(value.tobytes() + str(value.shape).encode())
+            return PhotoId(digest, digest), len(value)
         value = (value.get("bytes") or value.get("path")) if isinstance(value, dict) else value
         if not isinstance(value, str | bytes):
             raise ImageError(f"Its {self.column} is {value!r:.40}, and neither an image nor a path.")
-        try:
-            return digest_bytes(value) if isinstance(value, bytes) else digest_file(Path(value)), 0
-        except OSError as error:
-            raise ImageError(f"Couldn't read {value!s}: {error.strerror}.") from error
+        if isinstance(value, str):
+            return known.identify(Path(value)), 0
+        return PhotoId(digest := digest_bytes(value), digest), 0

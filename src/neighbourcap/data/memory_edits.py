@@ -148,10 +148,12 @@ class _Edit:
         if not (readable := [photos[row] for row in job.run().kept_rows]):
             raise DataError("None of the images could be read.")
 
+        keys = {job.digests[row]: key for row, key in job.keys.items()}
+
         def add(memory: NeighbourMemory) -> NeighbourMemory:
             changed = changed_entries(memory, readable, replace)
             entries = (
-                memory.entry_of(job.cache[str(own.digest)], captions, own._replace(image_id=image_id))
+                memory.entry_of(job.cache[keys[str(own.digest)]], captions, own._replace(image_id=image_id))
                 for image_id, (own, _, captions, _) in changed.items()
             )
             if renamed := [image_id for image_id, photo in changed.items() if image_id != photo.identity.image_id]:
@@ -161,7 +163,7 @@ class _Edit:
             outdated = [image_id for image_id, photo in changed.items() if photo.replaces]
             return without(memory, outdated, self.folder).extended(entries, len(changed), self.folder)
 
-        return add, ((job.cache[str(own.digest)][0].copy(), captions) for own, _, captions, *_ in readable)
+        return add, ((job.cache[keys[str(own.digest)]][0].copy(), captions) for own, _, captions, *_ in readable)
 
 
 def _text(text: Any, options: dict[str, Any]) -> Groups:

@@ -39,6 +39,11 @@ def as_stream(inputs: Any) -> Iterable[Any] | None:
     return inputs if is_stream and not hasattr(inputs, "read") else None
 
 
+def is_encoded(item: Any) -> bool:
+    """Whether it is a path or a file's bytes, as opposed to pixels, regions or an open file."""
+    return isinstance(item, str | os.PathLike | bytes) or (isinstance(item, dict) and item.keys() <= {"bytes", "path"})
+
+
 def image_of(item: Any) -> Any:
     """The photo or the regions that a row, a path or an open file stands for."""
     if isinstance(item, dict) and not item.keys() <= {"bytes", "path"}:

@@ -3,23 +3,26 @@
 import itertools
 import os
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from contextlib import closing
 from typing import Any
 
 import torch
 from transformers import Pipeline
 
 from ..acceleration.devices import choose_device, mapped_device
+from ..data.read_ahead import read_ahead, room_to_decode
 from ..decoding.search import PLAIN_SEARCH
 from ..errors import SettingError
 from ..models.captioner import Captioner
 from ..models.ensemble import load_captioner
 from ..models.families import not_offered, report_arguments, steering_arguments
-from ..models.images import PreparedImage, prepare_image
+from ..models.images import PreparedImage, extract_regions, prepare_image
 from ..models.stored_files import STARTER_FOLDER, open_memory
 from ..storage import digest_bytes, digest_json
+from ..vision.extractor import RegionExtractor
 from .evidence import describe_captions, describe_names, describe_neighbours
-from .inputs import as_stream, image_of
+from .inputs import as_stream, image_of, is_encoded
 
 _DEFAULT_BATCH_SIZE = 8
 Captions = list[dict[str, Any]]
@@ -73,13 +76,28 @@ class CaptionPipeline(Pipeline):
         if size < 1:
             raise SettingError(f"batch_size must be at least 1, not {size}.")
         if isinstance(inputs, list | tuple):
-            return list(self._stream(inputs, size, options))
+            return list(self._stream(self._prepared_ahead(inputs, size), size, options))
         if (stream := as_stream(inputs)) is not None:
-            return self._stream(stream, size, options)
-        return next(self._stream([inputs], 1, options))
+            # An iterator's next photo may not exist yet, so only a data set is read ahead.
+            prepared = self._prepared_ahead(stream, size) if isinstance(inputs, Sized) else map(self.preprocess, stream)
+            return self._stream(prepared, size, options)
+        return next(self._stream(map(self.preprocess, [inputs]), 1, options))
 
-    def _stream(self, inputs: Iterable[Any], batch_size: int, options: dict[str, Any]) -> Iterator[Captions]:
-        prepared = map(self.preprocess, inputs)
+    def _prepared_ahead(self, inputs: Iterable[Any], batch_size: int) -> Iterator[PreparedImage]:
+        def read(image: Any) -> PreparedImage:
+            if isinstance(image, PreparedImage):
+                return image
+            with room_to_decode(image):
+                return self.preprocess(image)
+
+        # Anything else is prepared as it is taken: it may be large, or not safe to share between threads.
+        items = (each if is_encoded(each) else self.preprocess(each) for each in inputs)
+        with closing(read_ahead(items, read, 2 * batch_size)) as readings:
+            yield from (reading.result() for _, reading in readings)
+
+    def _stream(
+        self, prepared: Iterator[PreparedImage], batch_size: int, options: dict[str, Any]
+    ) -> Iterator[Captions]:
         per_image = {key: iter(options[key]) for key in steering_arguments() if _is_nested(options.get(key))}
         while batch := list(itertools.islice(prepared, batch_size)):
             with self._turn, torch.no_grad():
@@ -93,6 +111,16 @@ class CaptionPipeline(Pipeline):
         return prepare_image(image_of(image), self.model.extractors)
 
     prepare = preprocess
+
+    def extract(self, images: Sequence[PreparedImage], extractors: Sequence[RegionExtractor]) -> list[PreparedImage]:
+        """The same images with regions in place of pixels."""
+        with self._turn:
+            batches = extract_regions(images, extractors, self.model.device)
+        by_features = {each.spec.fingerprint: batch for each, batch in zip(extractors, batches, strict=True)}
+        return [
+            PreparedImage(regions={name: regions[at][mask[at]] for name, (regions, mask) in by_features.items()})
+            for at in range(len(images))
+        ]
 
     def _forward(
         self,

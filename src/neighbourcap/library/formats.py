@@ -25,8 +25,8 @@ def spreadsheet_safe(cell: str) -> str:
 
 
 def _flat(cell: Any) -> Any:
-    if isinstance(cell, list):  # of names
-        return "; ".join(each["name"] for each in cell)
+    if isinstance(cell, list):  # of names or keywords
+        return "; ".join(each if isinstance(each, str) else each["name"] for each in cell)
     return "; ".join(f"{key}: {value}" for key, value in cell.items()) if isinstance(cell, Mapping) else cell
 
 

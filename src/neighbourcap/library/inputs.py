@@ -3,14 +3,15 @@
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ..data.coco_ids import image_id_of
-from ..errors import DataError, SettingError
+from ..errors import DataError, ImageError, SettingError
 from ..vision.folders import walk_files
 from ..vision.images import IMAGE_SUFFIXES, read_image
+from ..vision.raw_pairs import RawPairs
 from ..vision.region_files import is_region_file, read_regions, region_entries
 
 logger = logging.getLogger(__name__)
@@ -24,9 +25,21 @@ class Input:
     file: Path
     locator: str | None = None
     companions: tuple[Path, ...] = ()  # other files of the same photo, such as the RAW beside its JPEG
+    picture: str | None = field(default=None, compare=False)  # its `picture_digest`, once it has been read
 
     def read(self) -> Any:
         return read_regions(self.locator) if self.locator else read_image(self.file)
+
+
+OnUnreadable = Callable[[Input, ImageError], None]
+
+
+def prepared(prepare: Callable[[Any], Any], item: Input, content: Any) -> Any:
+    """A model's refusal of `content` gains the input's name."""
+    try:
+        return prepare(content)
+    except (ImageError, SettingError) as error:
+        raise type(error)(f"Couldn't caption {item.path}: {error}") from None
 
 
 def place_of(path: str) -> str:
@@ -45,13 +58,22 @@ def check_paths(paths: Sequence[Path]) -> None:
 
 
 def count_photos(paths: Sequence[Path]) -> int:
-    return sum(sum(map(_is_photo, walk_files(path, lambda *_: None))) if is_folder(path) else 1 for path in paths)
+    pairs = RawPairs()
+    files = (file for path in paths if is_folder(path) for file in walk_files(path, lambda *_: None))
+    in_folders = sum(_is_photo(file) and pairs.files_of(file)[0] == file for file in files)
+    return in_folders + sum(not is_folder(path) for path in paths)
 
 
-def find_inputs(path: Path, *, takes_photos: bool, on_error: Callable[[Path, DataError], None]) -> Iterator[Input]:
-    """A named file, whatever its suffix; or the files below a folder that are of the kind the model takes."""
+def find_inputs(
+    path: Path, *, takes_photos: bool, on_error: Callable[[Path, DataError], None], pairs: RawPairs | None = None
+) -> Iterator[Input]:
+    """A named file, whatever its suffix; or the files below a folder that are of the kind the model takes.
+
+    A RAW file and its JPEG are one input, whichever is named. Calls for many files of a folder should share `pairs`.
+    """
+    pairs = pairs or RawPairs()
     if not is_folder(path):
-        yield from _region_inputs(path) if is_region_file(path) else [_photo_input(path)]
+        yield from _region_inputs(path) if is_region_file(path) else [_photo_input(*pairs.files_of(path))]
         return
 
     def unlisted(folder: Path, cause: OSError) -> None:
@@ -64,7 +86,10 @@ def find_inputs(path: Path, *, takes_photos: bool, on_error: Callable[[Path, Dat
     for file in walk_files(path, unlisted):
         if _is_photo(file) if takes_photos else is_region_file(file):
             found += 1
-            yield from [_photo_input(file)] if takes_photos else _region_inputs(file)
+            if not takes_photos:
+                yield from _region_inputs(file)
+            elif (files := pairs.files_of(file))[0] == file:
+                yield _photo_input(*files)
         else:
             passed_over += 1
             example = file if example is None or _is_photo(file) else example
@@ -82,8 +107,8 @@ def _is_photo(file: Path) -> bool:
     return file.suffix.lower() in IMAGE_SUFFIXES
 
 
-def _photo_input(file: Path) -> Input:
-    return Input(str(file), image_id_of(file.stem), file)
+def _photo_input(file: Path, *companions: Path) -> Input:
+    return Input(str(file), image_id_of(file.stem), file, companions=companions)
 
 
 def _region_inputs(file: Path) -> Iterator[Input]:

@@ -1,0 +1,119 @@
+"""Which picture each file holds, so that a photo stays the same when its metadata changes or it moves."""
+
+import os
+import sqlite3
+import stat
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from PIL import Image
+
+from ..errors import ImageError
+from ..storage import digest_file
+from ..vision.identity import picture_digest
+from ..vision.images import check_image
+from .feature_cache import CacheDir, FeatureCache, cache_root
+from .read_ahead import room_to_decode
+
+FILE = "known-photos.sqlite3"
+_TABLES = """
+CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp TEXT, digest TEXT) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS pictures (digest TEXT PRIMARY KEY, picture TEXT) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS files_by_digest ON files (digest);
+CREATE INDEX IF NOT EXISTS versions ON pictures (picture);
+"""
+_SAVE_EVERY = 256
+_SECOND = 10**9
+
+
+class PhotoId(NamedTuple):
+    digest: str  # of the whole file, which memories and checkpoints store
+    picture: str
+
+
+class KnownPhotos:
+    """Several threads may use it. It only saves work, so where it can't be stored each file is read again."""
+
+    def __init__(self, cache_dir: CacheDir = None) -> None:
+        self._turn = threading.RLock()
+        self._unsaved: dict[bytes, tuple[str, PhotoId]] = {}
+        self._database: sqlite3.Connection | None = None
+        with suppress(OSError, sqlite3.Error):
+            cache_root(cache_dir).mkdir(parents=True, exist_ok=True)
+            (file := cache_root(cache_dir) / FILE).touch()  # with the usual permissions, as a group may share it
+            self._database = sqlite3.connect(file, timeout=60, check_same_thread=False)
+            weakref.finalize(self, self._database.close)
+            self._database.executescript(_TABLES)
+
+    def __enter__(self) -> "KnownPhotos":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.save()
+
+    def identify(self, file: Path, on_decoded: Callable[[PhotoId, Image.Image], None] | None = None) -> PhotoId:
+        """A known, unchanged file costs a stat. `on_decoded` gets a picture that had to be decoded anyway."""
+        try:
+            path, status, now = os.fsencode(file.absolute()), file.stat(), time.time_ns()
+            # ExifTool can keep a file's size and time of modification, but not its time of change.
+            stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+            query = "SELECT digest, picture FROM files JOIN pictures USING (digest) WHERE path = ? AND stamp = ?"
+            for row in self._rows(query, path, stamp):
+                return PhotoId(*row)
+            if not stat.S_ISREG(status.st_mode):
+                check_image(file)
+            digest = digest_file(file)
+        except OSError as error:
+            raise ImageError(f"Couldn't read {file}: {error.strerror}.") from error
+        if picture := self.picture_of(digest):
+            photo = PhotoId(digest, picture)
+        else:
+            with room_to_decode(file):
+                picture, image = picture_digest(file)
+                photo = PhotoId(digest, picture)
+                if image is not None and on_decoded:
+                    on_decoded(photo, image)
+                del image
+        # A second change within the same tick of the file system's clock would leave the stamp as it is.
+        tick = 2 * _SECOND if status.st_mtime_ns % (_SECOND // 100) == 0 else _SECOND // 100
+        with self._turn:
+            self._unsaved[path] = ("" if 0 <= now - status.st_ctime_ns < tick else stamp, photo)
+            if len(self._unsaved) >= _SAVE_EVERY:
+                self.save()
+        return photo
+
+    def picture_of(self, digest: str | None) -> str | None:
+        """The picture in a file that had this digest, if one was ever seen."""
+        return next(
+            (picture for (picture,) in self._rows("SELECT picture FROM pictures WHERE digest = ?", digest)), None
+        )
+
+    def places_of(self, picture: str) -> list[Path]:
+        query = "SELECT path FROM pictures JOIN files USING (digest) WHERE picture = ?"
+        return [Path(os.fsdecode(path)) for (path,) in self._rows(query, picture)]
+
+    def key_in(self, cache: FeatureCache, photo: PhotoId) -> str:
+        """Regions are stored under the picture. Earlier releases stored them under the digest of its file."""
+        if cache.lists(photo.picture):
+            return photo.picture
+        earlier = (digest for (digest,) in self._rows("SELECT digest FROM pictures WHERE picture = ?", photo.picture))
+        return next((digest for digest in (photo.digest, *earlier) if digest in cache), photo.picture)
+
+    def save(self) -> None:
+        with self._turn, suppress(sqlite3.Error):
+            unsaved, self._unsaved = self._unsaved, {}
+            if unsaved and self._database:
+                with self._database as database:
+                    for path, (stamp, photo) in unsaved.items():
+                        database.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", (path, stamp, photo.digest))
+                        database.execute("INSERT OR REPLACE INTO pictures VALUES (?, ?)", photo)
+
+    def _rows(self, query: str, *values: object) -> list[Any]:
+        with self._turn, suppress(sqlite3.Error):
+            return self._database.execute(query, values).fetchall() if self._database else []
+        return []

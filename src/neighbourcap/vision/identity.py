@@ -1,0 +1,66 @@
+"""A digest of the picture in a file, which its description, rating and other metadata don't change."""
+
+import io
+from pathlib import Path
+
+import xxhash
+from PIL import ExifTags, Image, JpegImagePlugin
+
+from ..errors import import_extra
+from ..storage import digest_bytes, digest_json
+from .images import RAW_SUFFIXES, read_image
+
+_JPEG_END = b"\xff\xd9"
+_CHUNK_BYTES = 2**20
+_ROWS_AT_ONCE = 256
+
+
+def picture_digest(file: Path) -> tuple[str, Image.Image | None]:
+    """The digest, and the picture itself if it had to be decoded for that. Raises `ImageError` as `read_image` does.
+
+    Stored caches and jobs hold these digests, so the way that they are computed must stay.
+    """
+    try:
+        with file.open("rb") as stream:
+            return (_of_raw if file.suffix.lower() in RAW_SUFFIXES else _of_jpeg)(stream), None
+    except Exception:  # Another format, or damage, which `read_image` puts into words.
+        image = read_image(file)
+    digest = xxhash.xxh3_128(str(image.size).encode())
+    for top in range(0, image.height, _ROWS_AT_ONCE):
+        digest.update(image.crop((0, top, image.width, min(top + _ROWS_AT_ONCE, image.height))).tobytes())
+    return digest.hexdigest(), image
+
+
+def _of_jpeg(stream: io.BufferedIOBase) -> str:
+    """Decoding would cost half as much as the backbone, so this digests the compressed pixels."""
+    header = JpegImagePlugin.JpegImageFile(stream)  # type: ignore[arg-type]  # reads up to where those begin
+    pixels, held = xxhash.xxh3_128(), b""
+    # Phones and editors keep previews and notes after the picture's end.
+    while (end := (chunk := held + stream.read(_CHUNK_BYTES)).find(_JPEG_END)) < 0 and len(chunk) > len(held):
+        pixels.update(memoryview(chunk)[:-1])
+        held = chunk[-1:]
+    pixels.update(memoryview(chunk)[:end])
+    # An Adobe segment, which comes and goes with the metadata, changes the colours unless it names the usual ones.
+    usual = 1 if header.mode == "RGB" else 0
+    coding = [header.size, header.layer, header.quantization, header.info.get("adobe_transform", usual)]
+    return digest_json([pixels.hexdigest(), end >= 0, coding, _orientation(header)])
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        value = image.getexif().get(ExifTags.Base.Orientation)
+    except Exception:  # Such a photo is read as it lies.
+        return 1
+    return int(value) if value in range(2, 9) else 1
+
+
+def _of_raw(stream: io.BufferedIOBase) -> str:
+    """The camera's own preview stands for the sensor's data, which is slow to unpack."""
+    rawpy = import_extra("rawpy", package="rawpy", purpose="Reading camera RAW files")
+    with rawpy.imread(stream) as raw:
+        try:
+            preview = raw.extract_thumb().data
+        except (rawpy.LibRawNoThumbnailError, rawpy.LibRawUnsupportedThumbnailError):
+            preview = raw.raw_image
+        content = _of_jpeg(io.BytesIO(preview)) if isinstance(preview, bytes) else digest_bytes(preview.tobytes())
+        return digest_json([content, raw.sizes.flip])
