@@ -1,0 +1,19 @@
+"""What a file that holds one photo's caption must offer."""
+
+from pathlib import Path
+from typing import Protocol
+
+from ..data.metadata.texts import Texts
+from .replacing import Version
+
+
+class Place(Protocol):
+    """Both methods raise `ValueError` or `OSError` for a file that must be left alone."""
+
+    @property
+    def path(self) -> Path: ...
+
+    def read(self, version: Version) -> Texts: ...
+
+    def write(self, old: Texts, new: Texts, version: Version) -> None:
+        """`old` was read at `version`."""
