@@ -68,7 +68,7 @@ def weights_source(name: str, options: dict[str, Any]) -> str:
     return name
 
 
-def announce_whole(name: str, options: dict[str, Any]) -> None:
+def announce_whole(name: str, options: dict[str, Any], reason: str = "") -> None:
     """Say how large a backbone's weights are, if they are about to be downloaded."""
     where = {"revision": options.get("revision")}
     if (
@@ -79,11 +79,12 @@ def announce_whole(name: str, options: dict[str, Any]) -> None:
         return
     with suppress(OSError, httpx.HTTPError):  # loading will say what is wrong
         size = get_hf_file_metadata(hf_hub_url(name, _WEIGHTS, **where), token=options.get("token")).size
-        _announce(f"all of {name}", size or 0)
+        _announce(f"all of {name}", size or 0, reason)
 
 
-def _announce(what: str, size: int) -> None:
-    logger.warning("Downloading %s from the Hugging Face Hub, once: %d MB.", what, round(size / 1e6))
+def _announce(what: str, size: int, reason: str = "") -> None:
+    notice = f"{reason} Downloading {what} from the Hugging Face Hub, once: {round(size / 1e6)} MB."
+    logger.warning("%s", notice.lstrip())
 
 
 def _fetch_tower(url: str, headers: dict[str, str], tower: Tower, folder: Path) -> None:

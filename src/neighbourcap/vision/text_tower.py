@@ -19,9 +19,13 @@ _BATCH = 8  # the activations of more texts fall out of the processor's cache
 
 
 class TextTower:
-    """Making one checks that the backbone has a text tower. Its weights are loaded for the first text."""
+    """Making one checks that the backbone has a text tower. Its weights are loaded for the first text.
 
-    def __init__(self, spec: FeatureSpec) -> None:
+    `who_needs` begins the refusal of a backbone without one, and the notice of the download.
+    """
+
+    def __init__(self, spec: FeatureSpec, who_needs: str = "Captions without photos and open attributes need") -> None:
+        self._who_needs = who_needs
         self.spec, self._options = spec, {"revision": spec.revision, "trust_remote_code": False}
         config = None
         if spec.backbone is not None:
@@ -29,7 +33,7 @@ class TextTower:
                 config = getattr(AutoConfig.from_pretrained(spec.backbone, **self._options), "text_config", None)
         if config is None:
             raise SettingError(
-                "Captions without photos and open attributes need a backbone that reads text too, such as SigLIP2. "
+                f"{who_needs} a backbone that reads text too, such as SigLIP2. "
                 f"There is no text tower in {spec.backbone or 'precomputed regions'}."
             )
         if not spec.pooled:
@@ -40,7 +44,7 @@ class TextTower:
     @cached_property
     def _parts(self) -> tuple[Any, Any]:
         name = str(self.spec.backbone)
-        announce_whole(name, self._options)
+        announce_whole(name, self._options, f"{self._who_needs} the half of the backbone that reads text.")
         with naming_backbone(name), quiet_transformers():
             tokenizer = AutoTokenizer.from_pretrained(name, **self._options)
             tower = AutoModel.from_pretrained(
@@ -50,6 +54,10 @@ class TextTower:
             quantise(tower)
         quicken(tower)
         return tokenizer, tower.eval()
+
+    def fits(self, text: str) -> bool:
+        """`embed` cuts off a text that doesn't."""
+        return len(self._parts[0](text, verbose=False).input_ids) <= self._length
 
     @torch.no_grad()
     def embed(self, texts: Sequence[str]) -> np.ndarray:

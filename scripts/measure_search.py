@@ -1,0 +1,123 @@
+"""How well and how quickly `search` finds photos: the figures of docs/search.md."""
+
+import argparse
+import json
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import neighbourcap
+from neighbourcap.library import search
+from neighbourcap.library.likeness import Keys
+from neighbourcap.library.search import PhotoIndex
+
+TAUGHT_PHOTOS, REPEATS = 2, 9
+TEAPOT_QUERIES = ("teapot", "a teapot", "a teapot on a shelf")
+
+
+def percent(flags: Any) -> float:
+    return round(100 * float(np.mean(flags)), 1)
+
+
+def recall(pipe: Any, args: argparse.Namespace) -> dict[str, Any]:
+    """Each caption is a query over the split's photos, and only its own photo is right."""
+    images = json.loads((args.folder / "dataset.json").read_text(encoding="utf-8"))["images"]
+    files = {file.name: file for file in (args.folder / "images").rglob("*")}
+    captions = {
+        str(files[image["filename"]]): [sentence["raw"] for sentence in image["sentences"][: args.captions]]
+        for image in images
+        if image["split"] == args.split
+    }
+    index = PhotoIndex(pipe, list(captions))
+    ranks = np.array(
+        [
+            [path for path, _ in index.search(text, len(captions))].index(photo)
+            for photo, texts in captions.items()
+            for text in texts
+        ]
+    )
+    return {"photos": len(captions), "queries": len(ranks)} | {f"recall_at_{k}": percent(ranks < k) for k in (1, 10)}
+
+
+def own_share(index: PhotoIndex, query: Any, own: list[Path], left_out: list[Path]) -> float:
+    """The share of a subject's photos among as many results. Those that the query was made from don't count."""
+    wanted = set(own) - set(left_out)
+    found = [Path(path) for path, _ in index.search(query, len(own)) if Path(path) not in left_out]
+    return len(wanted.intersection(found[: len(wanted)])) / len(wanted)
+
+
+def teach(pipe: Any, names: dict[str, list[Path]], memory: Path) -> None:
+    for name, photos in names.items():
+        neighbourcap.add_name(memory, name, photos, model=pipe.model)
+    pipe.model.memory = neighbourcap.NeighbourMemory.load(memory)
+
+
+def subjects(pipe: Any, args: argparse.Namespace) -> dict[str, Any]:
+    """For a folder with a folder of photos for each subject, one of which is called teapot."""
+    photos = {folder.name: sorted(folder.iterdir()) for folder in sorted(args.folder.iterdir()) if folder.is_dir()}
+    index = PhotoIndex(pipe, args.folder)
+    teapots = photos["teapot"]
+    first = {query: round(own_share(index, query, teapots, []) * len(teapots)) for query in TEAPOT_QUERIES}
+    by_photo = [own_share(index, file, own, [file]) for own in photos.values() for file in own]
+    teach(pipe, {name: own[:TAUGHT_PHOTOS] for name, own in photos.items()}, args.scratch / "memory")
+    by_name = [own_share(index, name, own, own[:TAUGHT_PHOTOS]) for name, own in photos.items()]
+    figures = {"photos": len(by_photo), "teapots": len(teapots), "teapots_first": first}
+    return figures | {"by_photo": percent(by_photo), "by_name": percent(by_name)}
+
+
+def milliseconds(work: Callable[[], Any]) -> dict[str, int]:
+    work()
+    walls, started = [], time.process_time()
+    for _ in range(REPEATS):
+        before = time.perf_counter()
+        work()
+        walls.append(1000 * (time.perf_counter() - before))
+    processor = 1000 * (time.process_time() - started) / REPEATS
+    return {"median": round(statistics.median(walls)), "slowest": round(max(walls)), "processor": round(processor)}
+
+
+def timing(pipe: Any, args: argparse.Namespace) -> dict[str, Any]:
+    """The folder's keys are repeated, with noise, to the number of photos. No query's result is kept for the next."""
+    PhotoIndex(pipe, args.folder).load()  # fills the feature cache
+    index, started = PhotoIndex(pipe, args.folder), time.perf_counter()
+    index.load()
+    paths, keys = index._photos
+    rate = round(len(paths) / (time.perf_counter() - started))
+    real = keys.sample(len(paths))
+    many = np.random.default_rng(0).standard_normal((args.photos, real.shape[1]), np.float32)
+    many = 0.01 * many + np.resize(real, many.shape)
+    index._photos = [f"{row}.jpg" for row in range(args.photos)], Keys(many)
+    teach(pipe, {"Rex": list(map(Path, paths[:3]))}, args.scratch / "memory")
+    index.load()
+    queries = {"words": "a teapot on a shelf", "name": "Rex", "name_and_words": "Rex on a sofa"}
+    queries |= {"known_photo": Path(paths[0]), "new_photo": Path(paths[0]).read_bytes()}
+    times = {kind: milliseconds(lambda query=query: index.search(query)) for kind, query in queries.items()}
+    figures = {"photos": args.photos, "threads": torch.get_num_threads(), "cached_photos_read_a_second": rate}
+    return figures | {"milliseconds": times}
+
+
+def main() -> None:
+    measures = {measure.__name__: measure for measure in (recall, subjects, timing)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measure", choices=measures)
+    parser.add_argument("folder", type=Path, help="recall: Karpathy's dataset.json and images/; the others: photos")
+    parser.add_argument("--model", default="starter")
+    parser.add_argument("--split", default="test")
+    parser.add_argument("--captions", type=int, default=5, help="how many of each photo's captions are queries")
+    parser.add_argument("--prompt", default=search.PROMPT, help="what the words are put into")
+    parser.add_argument("--photos", type=int, default=100_000)
+    args = parser.parse_args()
+    search.PROMPT = args.prompt
+    with tempfile.TemporaryDirectory() as scratch:
+        args.scratch = Path(scratch)
+        print(json.dumps(measures[args.measure](neighbourcap.pipeline(args.model), args), indent=2))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,35 @@
+"""`neighbourcap search`: the photos that fit words, a taught name or a photo best."""
+
+import argparse
+import logging
+from pathlib import Path
+
+from ._model_options import _device, _positive, _precision
+from ._printing import print_rows
+
+logger = logging.getLogger(__name__)
+SOME_SKIPPED = 1
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("query", metavar="QUERY", help="words, a taught name, words with a name among them, or a photo's file")
+    add("paths", nargs="+", type=Path, metavar="PATH", help="photos, or folders of them")
+    add("--top", type=_positive, default=10, metavar="N", help="how many photos to list; default: 10")
+    add("--model", action="append", metavar="M", help="a folder or Hub id (default: starter)")
+    add("--revision", help="the model's branch, tag or commit on the Hub")
+    add("--memory", metavar="DIR", help="the memory that was taught the names; default: the model's")
+    add("--backbone_precision", type=_precision, metavar="NAME", help="as for `caption`, so that its features serve")
+    add("--device", type=_device, help="default: a GPU if there is one")
+
+
+def run(args: argparse.Namespace) -> int:
+    from ..inference.pipeline import pipeline
+    from ..library.search import PhotoIndex, check_search
+
+    check_search(args.query, args.paths, args.top)  # before the model, which takes a while to load
+    options = {name: getattr(args, name) for name in ("revision", "memory", "backbone_precision", "device")}
+    index = PhotoIndex(pipeline(args.model, **options), args.paths)
+    logger.info("Searching for %s.", index.read(args.query).describe())
+    print_rows((path, f"{score:.4f}") for path, score in index.search(args.query, args.top))
+    return SOME_SKIPPED if index.skipped else 0

@@ -1,0 +1,68 @@
+"""How like each of many photos is to words, to a photo or to a taught name. Each takes one pass over their keys."""
+
+import math
+
+import numpy as np
+import torch
+
+from ..memory.names import Name
+from ..retrieval.background import Whitening
+from ..retrieval.names import Recogniser
+
+_ROWS_AT_ONCE = 4096
+_SAME_PHOTO = 0.95
+
+
+class Keys:
+    """The photos' keys, (photos, width), which are scaled to length 1 in place.
+
+    A whitened cosine is a product with the plain key, over a length that is kept here. That spares a second copy.
+    """
+
+    def __init__(self, keys: np.ndarray) -> None:
+        self._keys = torch.from_numpy(keys)
+        self._keys /= self._keys.norm(dim=1, keepdim=True).clamp_min(1e-12)
+        self._whitened: tuple[Whitening, np.ndarray] | None = None
+
+    def sample(self, limit: int) -> np.ndarray:
+        return self._keys[:: math.ceil(len(self._keys) / limit)].numpy()
+
+    def cosines(self, vectors: np.ndarray) -> np.ndarray:
+        """(vectors, photos), for vectors of length 1."""
+        return (self._keys @ torch.from_numpy(np.asarray(vectors, np.float32)).T).T.numpy()
+
+    def whitened_cosines(self, vectors: np.ndarray, whitening: Whitening) -> np.ndarray:
+        """Equal to `vectors @ whitening(keys).T`."""
+        shortened = vectors - (vectors @ whitening.axes.T * whitening.shortening) @ whitening.axes
+        return (self.cosines(shortened) - (shortened @ whitening.centre)[:, None]) / self.lengths(whitening)
+
+    def lengths(self, whitening: Whitening) -> np.ndarray:
+        known = self._whitened
+        if known is None or known[0] is not whitening:
+            centre, axes = torch.from_numpy(whitening.centre), torch.from_numpy(whitening.axes)
+            lost = torch.from_numpy(1 - (1 - whitening.shortening) ** 2)  # the axes are orthonormal
+            centred = (rows - centre for rows in self._keys.split(_ROWS_AT_ONCE))
+            squares = torch.cat([rows.square().sum(1) - (rows @ axes.T).square() @ lost for rows in centred])
+            known = self._whitened = whitening, squares.clamp_min(1e-12).sqrt().numpy()
+        return known[1]
+
+
+class NameScorer(Recogniser):
+    """The recogniser's measure and thresholds, for all photos at once."""
+
+    @property
+    def whitening(self) -> Whitening:
+        return self._background.keys
+
+    def scores(self, name: Name, keys: Keys) -> tuple[np.ndarray, float]:
+        """Each photo's score, and the score from which it is given the name.
+
+        A photo that is more like one that was taught as not showing it gets -1.
+        """
+        at = self.names.index(name)
+        taught, refused = self._keys[at], self._not_keys[at]
+        cosines = keys.whitened_cosines(np.concatenate([taught, refused]), self.whitening)
+        own, threshold = cosines[: len(taught)], float(self._thresholds[at])
+        scores, nearest = own.mean(0), own.max(0)
+        scores = np.where(nearest >= _SAME_PHOTO, np.maximum(scores, threshold), scores)
+        return np.where(nearest > cosines[len(taught) :].max(0, initial=-1), scores, -1), threshold

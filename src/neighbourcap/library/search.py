@@ -1,0 +1,186 @@
+"""Finding photos by words, by a taught name or by a photo, from the features that captioning cached."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from ..errors import DataError, SettingError
+from ..inference.pipeline import CaptionPipeline, pipeline
+from ..memory.memory import NeighbourMemory
+from ..memory.search import retrieval_key
+from ..models.images import extract_regions
+from ..models.stored_files import open_memory
+from ..retrieval.background import Whitening
+from ..vision.raw_pairs import RawPairs
+from ..vision.text_tower import TextTower
+from .features import photo_regions
+from .inputs import Input, check_paths, find_inputs, place_of
+from .likeness import Keys, NameScorer
+from .search_query import Query, check_query, read_query
+
+logger = logging.getLogger(__name__)
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+Found = list[tuple[str, float]]
+DEFAULT_TOP = 10
+PROMPT = "a photo of {}."
+_PHOTOS_FOR_WHITENING = 2000
+_SHORTFALL_COST = 40  # of falling short of a name's threshold, in standard deviations of the words' cosines
+
+
+def search_photos(query: Any, paths: Paths, *, model: Any = None, memory: Any = None, top: int = DEFAULT_TOP) -> Any:
+    """The `top` photos in `paths` that fit the query best, as (path, score), the best first.
+
+    A query is words, a name that `memory` was taught, both, or a photo. A list of queries gives a list for each, and
+    reads the photos once. `model` is a pipeline, or what `pipeline` takes. Unreadable photos are logged and left out.
+    """
+    queries, roots = query if isinstance(query, list | tuple) else [query], _roots(paths)
+    for each in queries:
+        check_search(each, roots, top)
+    if not isinstance(model, CaptionPipeline):
+        model, memory = pipeline(model, memory=memory), None
+    index = PhotoIndex(model, roots, memory=memory)
+    found = [index.search(each, top) for each in queries]
+    return found if queries is query else found[0]
+
+
+def check_search(query: Any, roots: list[Path], top: int) -> None:
+    """What can be refused before a model is loaded."""
+    check_query(query)
+    check_paths(roots)
+    _check_top(top)
+
+
+class PhotoIndex:
+    """Reads the photos' features for its first query, or on `load`. Names come from `memory`, or else from the memory
+    that the pipeline has at the time of the query.
+    """
+
+    def __init__(self, pipe: CaptionPipeline, paths: Paths, *, memory: Any = None) -> None:
+        self.pipe, self.roots, self.skipped = pipe, _roots(paths), 0
+        self._extractor = pipe.model.memory_owner.extractor
+        self._given_memory = None if memory is None else open_memory(memory)
+        self._known_names: tuple[NeighbourMemory, NameScorer] | None = None
+        if self._given_memory is not None:
+            self._given_memory.check_fits(self._extractor.spec)
+
+    def load(self) -> None:
+        self._photos[1].lengths(self._whitening)
+
+    def read(self, query: Any) -> Query:
+        """How `search` will take the query."""
+        return read_query(query, () if self._memory is None else self._memory.names)
+
+    def search(self, query: Any, top: int = DEFAULT_TOP) -> Found:
+        _check_top(top)
+        scores = self._scores(query)
+        last = -min(top, len(scores))
+        candidates = np.flatnonzero(scores >= np.partition(scores, last)[last])
+        best = candidates[np.argsort(-scores[candidates], kind="stable")[:top]]
+        return [(self._photos[0][row], float(scores[row])) for row in best]
+
+    def _scores(self, asked: Any) -> np.ndarray:
+        """The query goes first, so that a bad one is refused before a whole library is read."""
+        scorer = self._name_scorer
+        query = read_query(asked, scorer.names if scorer else ())
+        if query.photo is not None:
+            key = self._key_of_photo(query.photo)
+            whitening = self._whitening
+            return self._photos[1].whitened_cosines(whitening(key[None]), whitening)[0]
+        vector = self._vector_of(query.words) if query.words else None
+        named = [scorer.scores(name, self._photos[1]) for name in query.names if scorer]
+        if vector is None:
+            return np.min([scores for scores, _ in named], axis=0)
+        # Among the photos that pass for the name, only the words decide.
+        (cosines,) = self._photos[1].cosines(vector[None])
+        return cosines - _SHORTFALL_COST * cosines.std() * sum(np.maximum(least - own, 0) for own, least in named)
+
+    @cached_property
+    def _photos(self) -> tuple[list[str], Keys]:
+        paths, keys = [], bytearray()
+        found = photo_regions(self.pipe, self._inputs(), self._skip)
+        for item, regions in tqdm(found, "Reading photos", unit="photo", delay=2, leave=False, disable=None):
+            paths.append(item.path)
+            keys += self._key_of(regions).tobytes()
+        if not paths:
+            raise DataError(f"Found no {'readable ' * bool(self.skipped)}photos in {', '.join(map(str, self.roots))}.")
+        return paths, Keys(np.frombuffer(keys, np.float32).reshape(len(paths), -1))
+
+    def _inputs(self) -> Iterator[Input]:
+        seen, pairs = set(), RawPairs()
+        for root in self.roots:
+            for item in find_inputs(root, takes_photos=self.pipe.takes_photos, on_error=self._skip, pairs=pairs):
+                if (place := place_of(item.path)) not in seen:
+                    seen.add(place)
+                    yield item
+
+    def _skip(self, _: Any, error: Exception) -> None:
+        self.skipped += 1
+        with tqdm.external_write_mode():
+            logger.warning("Skipped. %s", error)
+
+    def _key_of(self, regions: Any) -> np.ndarray:
+        return retrieval_key(regions.numpy(), "cosine", self._extractor.spec.pooled)
+
+    def _key_of_photo(self, photo: Any) -> np.ndarray:
+        if isinstance(photo, Path) and self.pipe.takes_photos:  # one from the library needs no backbone
+            ((_, cached),) = photo_regions(self.pipe, [Input(str(photo), photo.stem, photo)], _refuse)
+            return self._key_of(cached)
+        ((regions, _),) = extract_regions([self.pipe.prepare(photo)], [self._extractor], self.pipe.model.device)
+        return self._key_of(regions[0])
+
+    @cached_property
+    def _tower(self) -> TextTower:
+        return TextTower(self._extractor.spec, "A search by words needs")
+
+    def _vector_of(self, words: str) -> np.ndarray:
+        text = PROMPT.format(words.lower().rstrip("."))
+        if not self._tower.fits(text):
+            logger.warning("The query is longer than the backbone reads, so its end is ignored.")
+        (vector,) = self._tower.embed([text])
+        return vector / np.linalg.norm(vector)
+
+    @property
+    def _memory(self) -> NeighbourMemory | None:
+        return self.pipe.model.memory if self._given_memory is None else self._given_memory
+
+    @property
+    def _name_scorer(self) -> NameScorer | None:
+        memory, known = self._memory, self._known_names
+        if memory is None:
+            return None
+        if known is None or known[0] is not memory:
+            known = self._known_names = memory, NameScorer(memory)
+        return known[1]
+
+    @property
+    def _whitening(self) -> Whitening:
+        scorer = self._name_scorer
+        return scorer.whitening if scorer else self._own_whitening
+
+    @cached_property
+    def _own_whitening(self) -> Whitening:
+        """For a model without a memory."""
+        return Whitening.fit(self._photos[1].sample(_PHOTOS_FOR_WHITENING))
+
+
+def _roots(paths: Paths) -> list[Path]:
+    roots = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
+    if not roots:
+        raise SettingError("Give at least one photo or folder to search in.")
+    check_paths(roots)
+    return roots
+
+
+def _refuse(_: Any, error: Exception) -> None:
+    raise error
+
+
+def _check_top(top: int) -> None:
+    if not isinstance(top, int | np.integer) or top < 1:
+        raise SettingError(f"top must be a whole number of at least 1, not {top!r}.")
