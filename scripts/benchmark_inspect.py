@@ -4,6 +4,7 @@ Every image has a placeholder file, so finding the images is measured and openin
 """
 
 import argparse
+import csv
 import json
 import os
 import random
@@ -17,7 +18,7 @@ from typing import Any, TextIO
 
 COCO_IMAGES = 123_000
 COCO_CAPTIONS = 617_000
-WORDS = [f"w{number}" for number in range(10_000)]
+TEXT = random.Random(0).choices([f"w{number}" for number in range(10_000)], k=100_003)
 INSPECT = "import sys; from neighbourcap.cli.main import main; sys.exit(main())"
 
 
@@ -26,7 +27,8 @@ def file_name(image: int) -> str:
 
 
 def words(caption: int) -> list[str]:
-    return random.Random(caption).choices(WORDS, k=11)
+    start = caption * 11 % (len(TEXT) - 11)
+    return TEXT[start : start + 11]
 
 
 def write_list(stream: TextIO, items: Iterable[Any]) -> None:
@@ -66,7 +68,26 @@ def write_karpathy(stream: TextIO, images: int, captions: int) -> None:
     stream.write("}")
 
 
-WRITERS = {"coco": write_coco, "karpathy": write_karpathy}
+def rows(images: int, captions: int) -> Iterable[dict[str, str]]:
+    """A row for each caption, which makes more rows than one for each image."""
+    return ({"image": file_name(n % images), "caption": " ".join(words(n))} for n in range(captions))
+
+
+def write_json(stream: TextIO, images: int, captions: int) -> None:
+    write_list(stream, rows(images, captions))
+
+
+def write_jsonl(stream: TextIO, images: int, captions: int) -> None:
+    stream.writelines(json.dumps(row) + "\n" for row in rows(images, captions))
+
+
+def write_csv(stream: TextIO, images: int, captions: int) -> None:
+    writer = csv.DictWriter(stream, ["image", "caption"], lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows(images, captions))
+
+
+WRITERS = {"coco": write_coco, "karpathy": write_karpathy, "json": write_json, "jsonl": write_jsonl, "csv": write_csv}
 
 
 def measure(path: Path) -> dict[str, Any]:
@@ -102,7 +123,7 @@ def main() -> None:
                 with (folder / "images" / file_name(image)).open("wb") as placeholder:
                     placeholder.truncate(image + 1)  # sparse, and of its own size, so that none counts as a copy
             for layout in args.layout:
-                path = folder / f"{layout}.json"
+                path = folder / f"{layout}.{layout if layout in ('jsonl', 'csv') else 'json'}"
                 with path.open("w", encoding="utf-8") as stream:
                     WRITERS[layout](stream, images, captions)
                 print(json.dumps({"layout": layout, "scale": scale, **measure(path)}), flush=True)

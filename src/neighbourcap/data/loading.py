@@ -1,6 +1,6 @@
 """Captioned images from a folder, an annotation file, the Hub or a `datasets` object."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from .formats.options import DEFAULT_SPLIT_SEED, DataOptions
 from .formats.reading import Splits, read_splits
 from .formats.records import Entry, Problems
 
-# Embedded images beyond this go through a memory-mapped file in the cache of `datasets`.
+# Embedded images and captions beyond this go through a memory-mapped file in the cache of `datasets`.
 MAX_BYTES_IN_MEMORY = 256 * 2**20
 ROWS_PER_BATCH = 100
 
@@ -93,18 +93,24 @@ def _build_dataset(entries: list[Entry], options: DataOptions) -> Dataset:
         }
     )
     info, schema = datasets.DatasetInfo(features=features), features.arrow_schema
-    fingerprint = digest_json(
-        [list(features), [(e.image_id, e.features or e.path or e.digest, e.captions, e.group) for e in entries]]
-    )
+    fingerprint = digest_json([list(features), *map(_digest, _batches(entries))])
     embedded = 0 if options.features else sum(len(entry.content) for entry in entries if entry.content is not None)
-    if embedded <= MAX_BYTES_IN_MEMORY:
+    if embedded + sum(len(caption) for entry in entries for caption in entry.captions) <= MAX_BYTES_IN_MEMORY:
         return Dataset(_table(entries, schema), info=info, fingerprint=fingerprint)
     path = Path(datasets.config.HF_DATASETS_CACHE) / "neighbourcap" / f"{fingerprint}.arrow"
     if not path.is_file():
         with atomic_path(path) as partial, partial.open("wb") as stream, pa.ipc.new_stream(stream, schema) as writer:
-            for start in range(0, len(entries), ROWS_PER_BATCH):
-                writer.write_table(_table(entries[start : start + ROWS_PER_BATCH], schema))
+            for batch in _batches(entries):
+                writer.write_table(_table(batch, schema))
     return Dataset.from_file(str(path), info=info)
+
+
+def _batches(entries: list[Entry]) -> Iterator[list[Entry]]:
+    return (entries[start : start + ROWS_PER_BATCH] for start in range(0, len(entries), ROWS_PER_BATCH))
+
+
+def _digest(entries: list[Entry]) -> str:
+    return digest_json([(e.image_id, e.features or e.path or e.digest, e.captions, e.group) for e in entries])
 
 
 def _table(entries: list[Entry], schema: pa.Schema) -> pa.Table:

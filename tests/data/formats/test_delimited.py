@@ -3,6 +3,8 @@ from caption_layouts import as_csv, read_captions, write, write_photos
 
 from neighbourcap.errors import DataError
 
+pytestmark = pytest.mark.usefixtures("either_size")
+
 
 @pytest.fixture
 def table(tmp_path):

@@ -7,6 +7,8 @@ from caption_layouts import coco, photo, read, read_captions, read_ids, write, w
 from neighbourcap.data.loading import load_references
 from neighbourcap.errors import DataError
 
+pytestmark = pytest.mark.usefixtures("either_size")
+
 
 def test_coco_as_downloaded(tmp_path):
     for number, (split, name) in enumerate([("train", "a.png"), ("val", "b.png"), ("test", "c.png")], 7):

@@ -30,7 +30,7 @@ def scratch():
 @pytest.mark.parametrize("layout", LAYOUTS)
 @settings(seeded, max_examples=12)
 @given(captions=data_sets("aZ9 ,;\"'#\\[]{}=é犬я🐕"))
-def test_what_is_written_is_read(layout, captions):
+def test_what_is_written_is_read(either_size, layout, captions):
     with scratch() as folder:
         LAYOUTS[layout](folder, captions)
         assert read_captions(folder) == (captions, [])

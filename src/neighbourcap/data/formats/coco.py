@@ -6,6 +6,7 @@ from typing import Any
 
 from ...errors import DataError
 from .files import AnnotationFile, register_format
+from .json_stream import StreamedList
 from .json_tables import only_objects
 from .records import Record
 from .tables import Row
@@ -18,11 +19,12 @@ logger = logging.getLogger(__name__)
 def read_coco(file: AnnotationFile) -> Iterator[Record] | None:
     if _any_has(file, "annotations", "image_id", "caption"):
         return _captioned(file)
+    if split_in_name(file.path.stem) != "test" or not _any_has(file, "images", "id", "file_name"):
+        return None
+    annotations = file.streamed_json.get("annotations")
+    is_annotated = any(True for _ in annotations) if isinstance(annotations, StreamedList) else annotations
     is_plain_table = _any_has(file, "images", "caption") or _any_has(file, "images", "captions")
-    is_test = _any_has(file, "images", "id", "file_name") and split_in_name(file.path.stem) == "test"
-    if is_test and not is_plain_table and not file.json.get("annotations"):
-        return (_record(file, place, image_id, image) for image_id, (place, image) in _images(file).items())
-    return None
+    return None if is_annotated or is_plain_table else iter(_images(file).values())
 
 
 @register_format("karpathy", suffixes=[".json"])
@@ -41,24 +43,25 @@ def read_karpathy(file: AnnotationFile) -> Iterator[Record] | None:
 
 def _any_has(file: AnnotationFile, key: str, *fields: str) -> bool:
     """Whether the document has a list under `key` in which some object has all of `fields`."""
-    items, wanted = file.json.get(key) if isinstance(file.json, dict) else None, set(fields)
-    return isinstance(items, list) and any(isinstance(item, dict) and item.keys() >= wanted for item in items)
+    items = file.streamed_json.get(key) if isinstance(file.streamed_json, dict) else None
+    is_list, wanted = isinstance(items, list | StreamedList), set(fields)
+    return is_list and any(isinstance(item, dict) and item.keys() >= wanted for item in items or ())
 
 
 def _objects(file: AnnotationFile, key: str) -> Iterator[Row]:
     """These files are often one long line, so a place is a position in a list."""
-    items = file.json.get(key) or []
-    if not isinstance(items, list):
+    items = file.streamed_json.get(key) or []
+    if not isinstance(items, list | StreamedList):
         raise DataError(f"{file.name}: {key!r} should be a list.")
-    return only_objects(file, ((f"{file.name}, {key}[{position}]", item) for position, item in enumerate(items)))
+    return only_objects(((f"{file.name}, {key}[{at}]", item) for at, item in enumerate(items)), file.problems)
 
 
-def _images(file: AnnotationFile) -> dict[str, Row]:
-    images: dict[str, Row] = {}
+def _images(file: AnnotationFile) -> dict[str, Record]:
+    images: dict[str, Record] = {}
     for place, image in _objects(file, "images"):
         if not (image_id := as_text(image.get("id"))):
             file.problems.add(place, "unreadable row", "the image has no id")
-        elif images.setdefault(image_id, (place, image))[1].get("file_name") != image.get("file_name"):
+        elif images.setdefault(image_id, record := _record(file, place, image_id, image)).image != record.image:
             raise DataError(f"{place}: two images have the id {image_id}, so their captions can't be told apart.")
     return images
 
@@ -74,13 +77,13 @@ def _captioned(file: AnnotationFile) -> Iterator[Record]:
             file.problems.add(place, "missing image", f"no image has the id {image_id!r}")
         else:
             unused.pop(image_id, None)
-            record = _record(file, place, image_id, images[image_id][1] if images else annotation)
-            record.captions = [caption] if isinstance(caption, str) else caption_values(caption)
-            yield record
+            image = images[image_id] if images else _record(file, place, image_id, annotation)
+            captions = [caption] if isinstance(caption, str) else caption_values(caption)
+            yield Record(image.image, captions, place, image.image_id, image.split, image.group)
     if dropped:
         logger.warning("%s: dropped %d captions that are marked is_rejected or is_precanned.", file.name, dropped)
-    for image_id, (place, image) in unused.items():
-        file.problems.add(place, "image without caption", as_text(image.get("file_name") or image_id))
+    for image in unused.values():
+        file.problems.add(image.place, "image without caption", image.image)
 
 
 def _record(file: AnnotationFile, place: str, image_id: str, image: dict[str, Any]) -> Record:

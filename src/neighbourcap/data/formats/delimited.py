@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -51,32 +52,32 @@ def read_delimited(file: AnnotationFile) -> Iterator[Record] | None:
     # The limit is global, and its default would fail the whole file for one caption that is too long.
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
     try:
-        rows = list(_rows(file, delimiter, csv.QUOTE_MINIMAL))
+        deque(_rows(file, delimiter, csv.QUOTE_MINIMAL), maxlen=0)  # checks all rows, and keeps none
     except DataError:
         if delimiter in ",;":
             raise
         # Files with tabs or pipes are often written with no quoting, so that a quote is part of the caption.
-        rows = list(_rows(file, delimiter, csv.QUOTE_NONE))
-    return read_grid(file, rows)
+        return read_grid(file, _rows(file, delimiter, csv.QUOTE_NONE))
+    return read_grid(file, _rows(file, delimiter, csv.QUOTE_MINIMAL))
 
 
-def _reader(text: str, delimiter: str, **settings: Any) -> Any:
-    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=delimiter in ",;", **settings)
+def _reader(lines: Iterable[str], delimiter: str, **settings: Any) -> Any:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter in ",;", **settings)
 
 
 def _fit(file: AnnotationFile, delimiter: str) -> tuple[bool, int, int]:
     """Whether the delimiter gives a table, how sure its header is, and how many rows name an image."""
-    rows: list[list[str]] = []
+    reader, rows = _reader(io.StringIO(file.head), delimiter), list[list[str]]()
     with suppress(csv.Error):
-        rows.extend(islice((row for row in _reader(file.head, delimiter) if "".join(row).strip()), SAMPLE_ROWS))
+        rows.extend(islice((row for row in reader if "".join(row).strip()), SAMPLE_ROWS))
     header = find_header(file, rows)
     named = sum(len(row) > 1 and any(map(is_image_name, row)) for row in rows)
     return (False, 0, 0) if header is None else (True, header[1], named)
 
 
 def _rows(file: AnnotationFile, delimiter: str, quoting: int) -> Iterator[Line]:
-    reader = _reader(file.text, delimiter, quoting=quoting, strict=True)
-    line = 1
+    stream, line = file.open_text(), 1
+    reader = _reader(stream, delimiter, quoting=quoting, strict=True)
     try:
         for cells in reader:
             # Two stray quotes make one valid cell of all the rows between them.
@@ -88,3 +89,5 @@ def _rows(file: AnnotationFile, delimiter: str, quoting: int) -> Iterator[Line]:
     except csv.Error as error:
         advice = 'Put the whole cell in quotes, and write a quote inside it as "".'
         raise DataError(f"{file.name}, line {line}: a quote isn't closed properly ({error}). {advice}") from error
+    finally:
+        stream.close()

@@ -1,21 +1,24 @@
-"""An annotation file, decoded and parsed at most once, and the formats that are asked to read it."""
+"""An annotation file, as text, lines or JSON, and the formats that are asked to read it."""
 
+import io
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import chardet
 
 from ...errors import DataError
 from ...registry import Registry
+from .json_stream import MAX_JSON_DEPTH, PIECE_CHARACTERS, outline
 from .options import DataOptions
 from .records import PassedOverError, Problems, Record
 
-MAX_JSON_DEPTH = 100
 HEAD_BYTES = 65536
+STREAMED_FROM_BYTES = 16 * 2**20
 # Those of Windows. Given all that it knows, chardet takes short Western text for rare ones.
 CODE_PAGES = ["cp874", "cp932", "gb18030", "cp949", "big5", *(f"cp{page}" for page in range(1250, 1258))]
 
@@ -55,10 +58,40 @@ class AnnotationFile:
         return _plain_lines(content.decode(code_page, errors="replace"))
 
     @cached_property
+    def _streamed_as(self) -> str | None:
+        """The encoding of a large file, if all of it is valid in that. Any other file is read whole, by `text`."""
+        if self.path.stat().st_size < STREAMED_FROM_BYTES:
+            return None
+        with self.path.open("rb") as start:
+            encoding = self.options.encoding or json.detect_encoding(start.read(4))
+        with suppress(UnicodeError), self.path.open(encoding=encoding) as stream:
+            while stream.read(PIECE_CHARACTERS):
+                pass
+            return encoding
+        return None
+
+    def open_text(self) -> TextIO:
+        """As `text`, but a large file stays on disk."""
+        if self._streamed_as is None:
+            return io.StringIO(self.text)
+        stream = self.path.open(encoding=self._streamed_as)
+        if stream.read(1) != "\ufeff":
+            stream.seek(0)
+        return stream
+
+    @cached_property
+    def streamed_json(self) -> Any:
+        """As `json`, but in a large file the outermost lists are each a `StreamedList`."""
+        is_large = self.head.lstrip().startswith(("{", "[")) and self._streamed_as
+        return (is_large and outline(self.open_text)) or self.json
+
+    @cached_property
     def json(self) -> Any:
         """The text as one JSON value; None for JSON Lines, and for a file that isn't meant to be JSON."""
         is_json = self.path.suffix.lower() == ".json"
         if not is_json and not self.head.lstrip().startswith(("{", "[")):
+            return None
+        if self._streamed_as and _has_several_values(self.head, self.name):
             return None
         try:
             document = parse_json(self.text, self.name)
@@ -72,14 +105,30 @@ class AnnotationFile:
         del self.text  # it can be gigabytes
         return document
 
-    def lines(self) -> Iterable[tuple[str, str]]:
+    def lines(self) -> Iterator[tuple[str, str]]:
         """The place and text of each line that isn't blank."""
-        numbered = enumerate(self.text.split("\n"), 1)
-        return ((f"{self.name}, line {number}", line.strip()) for number, line in numbered if line.strip())
+        with self.open_text() as stream:
+            numbered = enumerate(map(str.strip, stream), 1)
+            yield from ((f"{self.name}, line {number}", line) for number, line in numbered if line)
+
+
+def _has_several_values(text: str, place: str) -> bool:
+    try:
+        parse_json(text, place)
+    except json.JSONDecodeError as error:
+        return error.msg == "Extra data"
+    return False
 
 
 def _plain_lines(text: str) -> str:
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def without_tokens(value: Any) -> Any:
+    """Karpathy's token lists repeat `raw`, and would be most of the memory that a file takes."""
+    if type(value) is dict and "raw" in value:
+        value.pop("tokens", None)
+    return value
 
 
 def parse_json(text: str, place: str) -> Any:
@@ -90,10 +139,7 @@ def parse_json(text: str, place: str) -> Any:
         for key, item in pairs if len(value) < len(pairs) else ():
             if value[key] is not item and value[key] != item:
                 raise DataError(f"{place}: the key {key!r} has two values in one object. Put them in a list.")
-        # Karpathy's token lists repeat `raw`, and would be most of the memory that a large file takes.
-        if "raw" in value:
-            value.pop("tokens", None)
-        return value
+        return without_tokens(value)
 
     too_deep = DataError(f"{place}: the JSON is nested more than {MAX_JSON_DEPTH} levels deep.")
     try:
@@ -104,7 +150,8 @@ def parse_json(text: str, place: str) -> Any:
         raise
     except ValueError as error:
         raise DataError(f"{place}: the JSON holds a number that is too long.") from error
-    level = [document] if isinstance(document, dict | list) else []
+    may_be_deep = text.count("{") + text.count("[") > MAX_JSON_DEPTH
+    level = [document] if may_be_deep and isinstance(document, dict | list) else []
     for _ in range(MAX_JSON_DEPTH):
         children = (child for node in level for child in (node.values() if type(node) is dict else node))
         if not (level := [child for child in children if type(child) in (dict, list)]):

@@ -1,17 +1,20 @@
 """Tables as JSON: JSON Lines, a list of objects, or an object from images' names to their captions."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from ...vision.images import IMAGE_SUFFIXES
-from .files import AnnotationFile, parse_json, register_format
+from .files import AnnotationFile, parse_json, register_format, without_tokens
 from .guessing import has_words
+from .json_stream import StreamedList
 from .nested import is_conversation, objects_in
-from .records import PassedOverError, Record
+from .records import PassedOverError, Problems, Record
 from .tables import Row, read_rows
 from .values import caption_values, is_image_name, is_url, split_in_name
+
+Items = Iterable[tuple[str, Any]]  # each with its place
 
 
 @register_format("json", suffixes=[".json", ".jsonl", ".ndjson"], generic=True)
@@ -19,9 +22,9 @@ def read_json(file: AnnotationFile) -> Iterable[Record] | None:
     is_lines = file.path.suffix.lower() in (".jsonl", ".ndjson")
     if not is_lines and not file.head.lstrip().startswith(("{", "[")):
         return None
-    document = file.json
+    document = file.streamed_json if isinstance(file.streamed_json, StreamedList) else file.json
     if document is None:
-        return _read_objects(file, parsed_lines(file))
+        return _read_objects(file, lambda problems: parsed_lines(file, problems))
     if isinstance(document, dict) and not any(map(is_image_name, document)):
         place, names = f"{file.name}, line 1", [value for value in document.values() if is_image_name(value)]
         if "caption" in document and all(map(is_url, names)):  # the metadata of the image beside it
@@ -29,16 +32,20 @@ def read_json(file: AnnotationFile) -> Iterable[Record] | None:
             for image in (path for path in map(file.path.with_suffix, suffixes) if path.is_file()):
                 return read_rows(file, [(place, document | {"image": image.name})], document, image="image")
         if names or is_lines:
-            return _read_objects(file, [(place, document)])
+            return _read_objects(file, lambda _: [(place, document)])
     return _read_value(file, document, "")
 
 
 def _read_value(file: AnnotationFile, value: Any, key: str) -> Iterable[Record] | None:
-    if isinstance(value, list):
-        if not file.guess_columns and value and all(type(v) is dict and {*v} == {"image_id", "caption"} for v in value):
+    def items(_: Problems) -> Items:
+        for position, item in enumerate(map(without_tokens, value)):
+            yield f"{file.name}, {key}[{position}]", {"messages": item} if is_conversation(item) else item
+
+    if isinstance(value, list | StreamedList):
+        are_results = (type(item) is dict and {*item} == {"image_id", "caption"} for item in value)
+        if not file.guess_columns and next(are_results, False) and all(are_results):
             raise PassedOverError(f"{file.name} looks like a model's predictions, and other captions lie beside it.")
-        items = ({"messages": item} if is_conversation(item) else item for item in value)
-        return _read_objects(file, ((f"{file.name}, {key}[{position}]", item) for position, item in enumerate(items)))
+        return _read_objects(file, items)
     if not isinstance(value, dict):
         return None
     parts: dict[str, Any] = {name: part for name, part in value.items() if objects_in(part)}
@@ -58,30 +65,32 @@ def _read_mapping(file: AnnotationFile, mapping: dict[str, Any]) -> Iterator[Rec
     if mapping and all(isinstance(value, dict) for value in mapping.values()):
         if not (named or file.guess_columns or any("caption" in value for value in mapping.values())):
             return None
-        return _read_objects(file, ((f"{file.name}, key {k!r}", {"image": k} | v) for k, v in mapping.items()))
+        return _read_objects(
+            file, lambda _: ((f"{file.name}, key {k!r}", {"image": k} | v) for k, v in mapping.items())
+        )
     if not (named or (file.guess_columns and any(map(has_words, caption_values(list(mapping.values())))))):
         return None
     rows = ((f"{file.name}, key {name!r}", {"image": name, "value": value}) for name, value in mapping.items())
     return read_rows(file, rows, ["image", "value"], image="image", guess=True)
 
 
-def only_objects(file: AnnotationFile, items: Iterable[tuple[str, Any]]) -> Iterator[Row]:
+def only_objects(items: Items, problems: Problems) -> Iterator[Row]:
     for place, item in items:
         if isinstance(item, dict):
             yield place, item
         else:
-            file.problems.add(place, "unreadable row", "it isn't a JSON object")
+            problems.add(place, "unreadable row", "it isn't a JSON object")
 
 
-def _read_objects(file: AnnotationFile, items: Iterable[tuple[str, Any]]) -> Iterator[Record] | None:
-    rows = list(only_objects(file, items))
-    header = dict.fromkeys(key for _, row in rows for key in row)
-    return read_rows(file, rows, header) if header else None
+def _read_objects(file: AnnotationFile, items: Callable[[Problems], Items]) -> Iterator[Record] | None:
+    """The rows are read twice, and never kept: first for their columns and problems, and then for their values."""
+    header = dict.fromkeys(key for _, row in only_objects(items(file.problems), file.problems) for key in row)
+    return read_rows(file, only_objects(items(Problems()), Problems()), header) if header else None
 
 
-def parsed_lines(file: AnnotationFile) -> Iterator[tuple[str, Any]]:
+def parsed_lines(file: AnnotationFile, problems: Problems) -> Iterator[tuple[str, Any]]:
     for place, line in file.lines():
         try:
             yield place, parse_json(line, place)
         except json.JSONDecodeError as error:
-            file.problems.add(place, "unreadable row", f"the JSON is invalid or cut off ({error.msg})")
+            problems.add(place, "unreadable row", f"the JSON is invalid or cut off ({error.msg})")

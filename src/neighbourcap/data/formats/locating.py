@@ -60,14 +60,17 @@ class ImageLocator:
         return [path for path in files if is_image_name(path)]
 
     @cached_property
-    def _by_name(self) -> dict[str, list[str]]:
-        index: dict[str, list[str]] = {}
+    def _by_stem(self) -> dict[str, tuple[str, ...]]:
+        """One key for each image, since there may be millions."""
+        index: dict[str, tuple[str, ...]] = {}
         for path in self._images:
-            name = fold(path.rpartition(os.sep)[2])
-            stem = name.rpartition(".")[0]
-            for key in {name, stem, stem.lstrip("0") if stem.isdigit() else stem}:
-                index.setdefault(key, []).append(path)
+            key = _spellings(path)[-1]
+            index[key] = (*index.get(key, ()), path)
         return index
+
+    def _named(self, name: str) -> list[str]:
+        keys = dict.fromkeys(map(_unpadded, (name.rpartition(".")[0], name)))
+        return [path for key in keys for path in self._by_stem.get(key, ()) if name in _spellings(path)]
 
     def relative(self, path: str) -> str:
         return plain_path(path.removeprefix(_prefix(self.image_root)))
@@ -112,7 +115,7 @@ class ImageLocator:
 
     def _search(self, name: str, base: Path, split: str | None, moved: bool) -> list[str]:
         folder, _, file_name = name.rpartition("/")
-        if not (named := self._by_name.get(file_name)):
+        if not (named := self._named(file_name)):
             return []
         folders = {path: fold(plain_path(path)).rpartition("/")[0] for path in named}
         matches = [path for path in named if folders[path].endswith(f"/{folder}" if folder else "")]
@@ -129,6 +132,16 @@ class ImageLocator:
         if len(matches) > 1 and split:
             matches = [path for path in matches if split_of_folders(self.relative(path)) == split] or matches
         return matches
+
+
+def _spellings(path: str) -> tuple[str, str, str]:
+    """What an annotation may call the file: 007.jpg, 007 or 7."""
+    name = fold(path.rpartition(os.sep)[2])
+    return name, (stem := name.rpartition(".")[0]), _unpadded(stem)
+
+
+def _unpadded(stem: str) -> str:
+    return stem.lstrip("0") if stem.isdigit() else stem
 
 
 def _prefix(folder: Path) -> str:

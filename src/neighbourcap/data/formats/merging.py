@@ -18,6 +18,16 @@ _split_in_name = lru_cache(maxsize=64)(split_in_name)
 
 
 def merge_records(sources: Iterable[Source], locator: ImageLocator, problems: Problems) -> list[Entry]:
+    kept = _in_one_split(_entries(sources, locator, problems), problems)
+    for entry in kept:
+        if len(entry.captions) > MAX_CAPTIONS_PER_PHOTO:
+            detail = f"{entry.name} has {len(entry.captions)}, and keeps the first {MAX_CAPTIONS_PER_PHOTO}"
+            problems.add(entry.place, "too many captions", detail)
+            del entry.captions[MAX_CAPTIONS_PER_PHOTO:]
+    return kept
+
+
+def _entries(sources: Iterable[Source], locator: ImageLocator, problems: Problems) -> list[Entry]:
     entries: dict[tuple[object, ...], Entry] = {}
     for source in sources:
         known: dict[tuple[object, ...], Entry] = {}  # by the image as written, so that it is looked for once
@@ -34,13 +44,7 @@ def merge_records(sources: Iterable[Source], locator: ImageLocator, problems: Pr
                 if entry.source != source.name and entry.needs_captions and record.captions is not None and not digest:
                     raise _overlap(entry, source.name)
             _add_record(entry, record, problems)
-    kept = _in_one_split([entry for entry in entries.values() if entry.captions or not entry.needs_captions], problems)
-    for entry in kept:
-        if len(entry.captions) > MAX_CAPTIONS_PER_PHOTO:
-            detail = f"{entry.name} has {len(entry.captions)}, and keeps the first {MAX_CAPTIONS_PER_PHOTO}"
-            problems.add(entry.place, "too many captions", detail)
-            del entry.captions[MAX_CAPTIONS_PER_PHOTO:]
-    return kept
+    return [entry for entry in entries.values() if entry.captions or not entry.needs_captions]
 
 
 def _overlap(entry: Entry, other: str) -> DataError:

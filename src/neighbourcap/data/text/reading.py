@@ -83,7 +83,7 @@ def _rows(file: AnnotationFile) -> Rows:
     elif suffix not in (".json", ".jsonl", ".ndjson") and not file.head.lstrip().startswith('{"'):
         return file.lines()
     elif suffix != ".json" or (document := file.json) is None:
-        return parsed_lines(file)
+        return parsed_lines(file, file.problems)
     else:  # COCO keeps its rows under `annotations`
         rows = document.get("annotations", [document]) if isinstance(document, dict) else document
     if not isinstance(rows, list):
