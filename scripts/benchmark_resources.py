@@ -12,18 +12,22 @@ from pathlib import Path
 LIBRARIES = (
     "import torch, transformers; from transformers import AutoModel, AutoProcessor, GenerationMixin, PreTrainedModel"
 )
+MISTYPED = "caption photo.jpg --num_beam 2"
+QUICK = ["--help", "caption --help", "train --help", MISTYPED, "memory info starter"]
 TRAINING_STEPS = 10
 
 
 def seconds(*arguments: str) -> float:
     began = time.perf_counter()
-    subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL)
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
+    if done.returncode and not (" ".join(arguments).endswith(MISTYPED) and "Unknown flag" in done.stderr):
+        sys.exit(done.stderr)
     return time.perf_counter() - began
 
 
 def start_up(model: str | None, photo: str | None) -> dict[str, float]:
     commands = {"libraries": ["-c", LIBRARIES], "import": ["-c", "import neighbourcap"]}
-    commands["help"] = ["-m", "neighbourcap", "--help"]
+    commands |= {words: ["-m", "neighbourcap", *words.split()] for words in QUICK}
     if model and photo:
         commands["first_caption"] = ["-m", "neighbourcap", "caption", photo, "--model", model]
     rounds = [{name: seconds(*words) for name, words in commands.items()} for _ in range(3)]
@@ -73,6 +77,8 @@ def main() -> None:
     if args.train:
         return train(int(args.train[0]), Path(args.train[1]))
     report = {"start_up_s": start_up(args.model, args.photo)}
+    times = report["start_up_s"]
+    report["against_libraries"] = {name: round(times[name] / times["libraries"], 3) for name in QUICK}
     report["training_peak_mb"] = {images: training_megabytes(images) for images in args.images}
     return print(json.dumps(report, indent=2))
 

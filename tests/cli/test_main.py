@@ -1,11 +1,14 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 from typing import get_args
 
 import pytest
 
+from neighbourcap import NeighbourMemory, list_names
 from neighbourcap.cli.main import COMMANDS, REFUSED, main
+from neighbourcap.models.stored_files import open_memory
 from neighbourcap.training.plan.catalogue import setting_names
 from neighbourcap.training.plan.recipes import all_setting_types
 
@@ -71,3 +74,17 @@ def test_inspect_and_score_need_no_model_library(toy_dir, toy_data, tmp_path):
     assert code == 0, messages
     assert json.loads(output)["bleu_1"] == pytest.approx(100)
     assert not packages & MODEL_LIBRARIES
+
+
+def test_describing_a_memory_needs_no_model_library():
+    folder = Path(__file__).parents[1] / "stored/v2/names"
+    memory = NeighbourMemory.load(folder)
+    for words, expected in [
+        (["memory", "info", folder, "--ids"], memory.info() | {"ids": memory.image_ids}),
+        (["memory", "info", "starter"], open_memory("starter").info()),
+        (["names", "list", "--memory", folder], list_names(folder)),
+    ]:
+        code, output, messages, packages = start(*words)
+        assert code == 0, messages
+        assert json.loads(output) == expected != []
+        assert not packages & MODEL_LIBRARIES

@@ -58,10 +58,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _result(args: argparse.Namespace) -> dict[str, Any]:
-    from ..models.stored_files import open_memory
+    from ..models.stored_files import memory_contents
 
     if args.action == "info":
-        memory = open_memory(args.memory)
+        memory = memory_contents(args.memory)
         return memory.info() | ({"ids": memory.image_ids} if args.ids else {})
     from ..data.memory_edits import add_to_memory, build_memory, remove_from_memory
     from ..data.memory_export import export_memory

@@ -36,10 +36,12 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _result(args: argparse.Namespace) -> Any:
-    from ..data.name_edits import list_names, remove_name
+    from ..models.stored_files import memory_contents
 
     if args.action == "list":
-        return list_names(args.memory)
+        return [name.info() for name in memory_contents(args.memory).names]
+    from ..data.name_edits import remove_name
+
     if args.action == "remove":
         return remove_name(args.memory, args.name)
     from ..inference.teaching import add_name

@@ -12,16 +12,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import DataError, SettingError, StorageError, unknown_choice
+from ..errors import DataError, SettingError, unknown_choice
 from ..storage import digest_json, write_json
 from ..vision.extractor import RegionExtractor
 from ..vision.feature_spec import FeatureSpec
 from .approximate import ApproximateIndex, Codes, indexed
+from .contents import Contents, naming_manifest
 from .distances import METRICS
 from .folder import MANIFEST, edit_lock, read_manifest, remove_unused
 from .hubness import HubCorrectedIndex
-from .names import Name, name_file
-from .search import ExactIndex, Index, retrieval_key, uses_faiss
+from .names import Name
+from .search import ExactIndex, Index, retrieval_key
 from .segment import MemoryEntry, Segment
 
 NO_NEIGHBOUR = -1
@@ -78,25 +79,19 @@ class NeighbourMemory:
 
     @cached_property
     def image_ids(self) -> list[str]:
-        return [image_id for segment in self.segments for image_id in segment.column("image_id").to_pylist()]
+        return self._contents.image_ids
 
     @property
     def fingerprint(self) -> str:
         return digest_json([self.metric, [segment.name for segment in self.segments], *(n.stem for n in self.names)])
 
+    @property
+    def _contents(self) -> Contents:
+        features = asdict(self.extractor.spec)
+        return Contents(features, self.metric, self.num_regions, self.exact, self.segments, self.codes, self.names)
+
     def info(self) -> dict[str, Any]:
-        spec = self.extractor.spec
-        return {
-            "entries": len(self),
-            **({"entries_without_photo": without} if (without := len(self) - len(self.photos)) else {}),
-            **({"names": len(self.names)} if self.names else {}),
-            "backbone": spec.backbone,
-            "width": spec.width,
-            "regions_per_entry": self.num_regions,
-            "metric": self.metric,
-            "search": "approximate" if self._is_approximate else "exact",
-            "segments": len(self.segments),
-        }
+        return self._contents.info()
 
     @property
     def photos(self) -> "NeighbourMemory":
@@ -129,14 +124,10 @@ class NeighbourMemory:
             segments.append(Segment.write(folder, itertools.islice(stream, size), size, regions, width))
         return replace(self, segments=segments)
 
-    @property
-    def _is_approximate(self) -> bool:
-        return self.codes is not None and self.codes.cover(self.segments) and uses_faiss()
-
     @cached_property
     def _index(self) -> Index:
         index: Index
-        if self.codes is not None and self._is_approximate:
+        if self.codes is not None and self._contents.is_approximate:
             index = ApproximateIndex(self.codes, self.segments, self.metric)
         else:
             index = ExactIndex(np.concatenate([segment.keys[:] for segment in self.segments]), self.metric)
@@ -233,28 +224,11 @@ class NeighbourMemory:
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> "NeighbourMemory":
-        while True:
-            manifest = read_manifest(Path(folder))
-            try:
-                return cls._open(Path(folder), manifest)
-            except StorageError:
-                if read_manifest(Path(folder)) == manifest:  # or else an edit has just replaced its files
-                    raise
-
-    @classmethod
-    def _open(cls, folder: Path, manifest: dict[str, Any]) -> "NeighbourMemory":
-        try:
-            spec, num_regions = FeatureSpec(**manifest["features"]), manifest["num_regions"]
-            checksums, quantiser = dict(manifest.get("checksums", {})), manifest["quantiser"]
-            regions = dict.fromkeys(manifest["segments"], num_regions)
-            regions |= dict.fromkeys(manifest.get("segments_without_photos", ()), 0)
-            segments = [
-                Segment.open(folder, name, regions[name], spec.width, checksums) for name in manifest["segments"]
-            ]
-            codes = Codes.open(folder, quantiser, segments, checksums) if quantiser else None
-            memory = cls(RegionExtractor(spec), manifest["metric"], num_regions, manifest["exact"], segments, codes)
-        except (KeyError, TypeError, ValueError) as error:
-            raise StorageError(f"{folder / MANIFEST} is damaged: {error!r}.") from error
-        memory.names = [Name.read(folder / name_file(stem)) for stem in manifest.get("names", ())]
+        folder = Path(folder)
+        stored = Contents.read(folder)
+        with naming_manifest(folder):
+            extractor = RegionExtractor(FeatureSpec(**stored.features))
+            memory = cls(extractor, stored.metric, stored.num_regions, stored.exact, stored.segments, stored.codes)
+        memory.names = stored.names
         memory.folder = folder.resolve()
         return memory

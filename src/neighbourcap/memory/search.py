@@ -4,7 +4,6 @@ import os
 import sys
 
 import numpy as np
-import torch
 
 from ..errors import unknown_choice
 
@@ -75,6 +74,8 @@ class ExactIndex(Index):
             import faiss
 
             return faiss.knn(queries, self._vectors, count)[1]
+        import torch
+
         gaps = torch.cdist(torch.from_numpy(queries), torch.from_numpy(self._vectors))
         return gaps.topk(count, largest=False).indices.numpy()
 

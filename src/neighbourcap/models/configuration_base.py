@@ -10,9 +10,8 @@ from ..memory.distances import METRICS
 from ..storage import check_format
 from ..text.tokenizers import TOKENIZER_TYPES, SpecialTokens
 from ..vision.feature_spec import PRECISIONS
+from .stored_files import BACKBONE_FOLDER, MEMORY_FOLDER
 
-MEMORY_FOLDER = "memory"
-BACKBONE_FOLDER = "backbone"
 RUN_FOLDER = "../"  # a checkpoint refers to its run's memory and backbone
 
 

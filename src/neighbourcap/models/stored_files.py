@@ -1,22 +1,26 @@
-"""Finding the files of a saved model, in a folder or on the Hub."""
+"""Finding the files of a saved model, in a folder or on the Hub.
+
+It imports torch and transformers late, since `memory info` and `names list` need neither.
+"""
 
 import os
 import posixpath
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-from transformers.utils.hub import cached_file, resolve_revision
+from typing import TYPE_CHECKING, Any
 
 from ..checksums import check_tensors
 from ..errors import StorageError
+from ..memory.contents import Contents
 from ..memory.folder import MANIFEST, memory_files
-from ..memory.memory import NeighbourMemory
 from ..storage import digest_json, naming_damage, read_json
-from ..vision.extractor import RegionExtractor
-from .configuration_base import BACKBONE_FOLDER, MEMORY_FOLDER
 
+if TYPE_CHECKING:
+    from ..memory.memory import NeighbourMemory
+
+MEMORY_FOLDER = "memory"
+BACKBONE_FOLDER = "backbone"
 SHIM_MODULE = "load_neighbourcap"
 CARD_FILE = "README.md"
 CURVES_FILE = "curves.png"
@@ -47,6 +51,8 @@ class ModelSource:
             return cls(str(Path(name, subfolder).resolve()), access)
         if Path(name).is_absolute() or name.startswith((".", "~")) or name.count("/") > 1 or Path(name).exists():
             raise StorageError(f"{name} isn't a model: there is no such folder.")
+        from transformers.utils.hub import resolve_revision
+
         revision = resolve_revision(name, kwargs.get("revision"), **access)
         download = {key: kwargs[key] for key in ("force_download", "proxies") if kwargs.get(key)}
         return cls(name, {**access, **download, "revision": revision, "subfolder": subfolder})
@@ -74,6 +80,8 @@ class ModelSource:
             if not Path(self.name, name).is_file():
                 raise StorageError(f"{self} isn't a whole neighbourcap model: it has no {name}.")
             return Path(self.name, name)
+        from transformers.utils.hub import cached_file
+
         try:
             found = cached_file(self.name, name, **self.options)
         except (OSError, ValueError) as error:
@@ -98,13 +106,19 @@ class ModelSource:
             if expected and expected != tokenizer_checksum(tokenizer := self.file(TOKENIZER_FILE)):
                 raise StorageError(f"{tokenizer} is damaged, or isn't the one that {file} was saved with.")
 
-    def memory(self) -> NeighbourMemory:
+    def memory_folder(self) -> Path:
+        """A memory on the Hub is downloaded."""
         if self.is_local:
-            return NeighbourMemory.load(self.name)
+            return Path(self.name)
         folder = self.file(MANIFEST).parent
         for name in memory_files(folder):
             self.file(name)
-        return NeighbourMemory.load(folder)
+        return folder
+
+    def memory(self) -> "NeighbourMemory":
+        from ..memory.memory import NeighbourMemory
+
+        return NeighbourMemory.load(self.memory_folder())
 
 
 def tokenizer_checksum(file: Path) -> str:
@@ -113,13 +127,30 @@ def tokenizer_checksum(file: Path) -> str:
     return digest_json([stored.get(part) for part in ("normalizer", "pre_tokenizer", "model", "decoder")])
 
 
-def open_memory(name: str | os.PathLike[str] | NeighbourMemory) -> NeighbourMemory:
+def open_memory(name: "str | os.PathLike[str] | NeighbourMemory") -> "NeighbourMemory":
     """The memory in a folder, or that of the model in a folder or on the Hub. A loaded one is given back."""
+    from ..memory.memory import NeighbourMemory
+    from ..vision.extractor import RegionExtractor
+
     if isinstance(name, NeighbourMemory):
         return name
+    folder, backbone = _find_memory(name)
+    memory = NeighbourMemory.load(folder)
+    if backbone:
+        memory.extractor = RegionExtractor(memory.extractor.spec, str(backbone))
+    return memory
+
+
+def memory_contents(name: str | os.PathLike[str]) -> Contents:
+    """As `open_memory`, for one who only describes it."""
+    return Contents.read(_find_memory(name)[0])
+
+
+def _find_memory(name: str | os.PathLike[str]) -> tuple[Path, Path | None]:
+    """Its folder, and that of a backbone which its model has embedded."""
     name = _with_starter(name)
     if Path(name, MANIFEST).is_file() or any(Path(name).glob("segment-*.npy")):
-        return NeighbourMemory.load(name)
+        return Path(name), None
     if Path(name).exists() and not Path(name, "config.json").is_file():
         raise StorageError(f"{name} is neither a memory nor a model: it has no {MANIFEST} or config.json.")
     if not Path(name).exists() and (Path(name).is_absolute() or len(Path(name).parts) != 2):
@@ -127,10 +158,8 @@ def open_memory(name: str | os.PathLike[str] | NeighbourMemory) -> NeighbourMemo
     source = ModelSource.resolve(name, {})
     if (folder := read_json(source.file("config.json")).get("memory_folder")) != MEMORY_FOLDER:
         raise StorageError(f"The model {source} has no memory of its own.")
-    memory = source.below(folder).memory()
-    if source.is_local and Path(source.name, BACKBONE_FOLDER).is_dir():
-        memory.extractor = RegionExtractor(memory.extractor.spec, str(Path(source.name, BACKBONE_FOLDER)))
-    return memory
+    backbone = Path(source.name, BACKBONE_FOLDER)
+    return source.below(folder).memory_folder(), backbone if source.is_local and backbone.is_dir() else None
 
 
 def push_options(kwargs: dict[str, Any]) -> dict[str, Any]:
