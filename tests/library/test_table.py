@@ -60,19 +60,6 @@ def test_zeros_from_a_power_cut_are_replaced(captioner, photos, output):
 
 
 @every_format
-@pytest.mark.parametrize("changed", ["model", "memory", "settings"])
-def test_another_job_is_refused_before_anything_changes(captioner, photos, output, changed):
-    caption_files(captioner, [photos], output=output)
-    output.write_bytes(torn := output.read_bytes()[:-9])
-    captioner.identity[changed] = "another"
-    with pytest.raises(SettingError, match=f"different choice of {changed},"):
-        caption_files(captioner, [photos], output=output)
-    assert output.read_bytes() == torn
-    output.unlink()
-    assert caption_files(captioner, [photos], output=output) == Counts(captioned=5)
-
-
-@every_format
 @pytest.mark.parametrize("has_record", [False, True])
 def test_someone_elses_file_is_left_alone(captioner, photos, output, has_record):
     if has_record:

@@ -26,6 +26,10 @@ def run(args: argparse.Namespace) -> int:
         for cache in caches:
             if args.all or cache["id"] in args.ids or cache["backbone"] in args.ids:
                 prune_cache(cache["id"], args.cache_dir)
+        if caches:
+            from ..data.known_photos import KnownPhotos
+
+            KnownPhotos(args.cache_dir).forget_missing_files()
     caches = list(list_caches(args.cache_dir))
     total = sum(cache["bytes"] for cache in caches)
     print(json.dumps({"folder": str(cache_root(args.cache_dir)), "bytes": total, "caches": caches}, indent=2))

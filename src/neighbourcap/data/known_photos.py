@@ -1,5 +1,6 @@
 """Which picture each file holds, so that a photo stays the same when its metadata changes or it moves."""
 
+import logging
 import os
 import sqlite3
 import stat
@@ -20,6 +21,7 @@ from ..vision.images import check_image
 from .feature_cache import CacheDir, FeatureCache, cache_root
 from .read_ahead import room_to_decode
 
+logger = logging.getLogger(__name__)
 FILE = "known-photos.sqlite3"
 _TABLES = """
 CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp TEXT, digest TEXT) WITHOUT ROWID;
@@ -43,12 +45,17 @@ class KnownPhotos:
         self._turn = threading.RLock()
         self._unsaved: dict[bytes, tuple[str, PhotoId]] = {}
         self._database: sqlite3.Connection | None = None
-        with suppress(OSError, sqlite3.Error):
-            cache_root(cache_dir).mkdir(parents=True, exist_ok=True)
-            (file := cache_root(cache_dir) / FILE).touch()  # with the usual permissions, as a group may share it
+        file = cache_root(cache_dir) / FILE
+        try:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.touch()  # with the usual permissions, as a group may share it
             self._database = sqlite3.connect(file, timeout=60, check_same_thread=False)
             weakref.finalize(self, self._database.close)
             self._database.executescript(_TABLES)
+        except (OSError, sqlite3.OperationalError):
+            pass  # The feature cache reports a folder that can't be written.
+        except sqlite3.Error as error:
+            logger.warning("Couldn't use %s: %s. If you delete it, it is made again.", file, error)
 
     def __enter__(self) -> "KnownPhotos":
         return self
@@ -93,6 +100,10 @@ class KnownPhotos:
             (picture for (picture,) in self._rows("SELECT picture FROM pictures WHERE digest = ?", digest)), None
         )
 
+    def digests_of(self, picture: str) -> list[str]:
+        """Of every file that was seen to hold it."""
+        return [digest for (digest,) in self._rows("SELECT digest FROM pictures WHERE picture = ?", picture)]
+
     def places_of(self, picture: str) -> list[Path]:
         query = "SELECT path FROM pictures JOIN files USING (digest) WHERE picture = ?"
         return [Path(os.fsdecode(path)) for (path,) in self._rows(query, picture)]
@@ -101,8 +112,17 @@ class KnownPhotos:
         """Regions are stored under the picture. Earlier releases stored them under the digest of its file."""
         if cache.lists(photo.picture):
             return photo.picture
-        earlier = (digest for (digest,) in self._rows("SELECT digest FROM pictures WHERE picture = ?", photo.picture))
+        earlier = self.digests_of(photo.picture)
         return next((digest for digest in (photo.digest, *earlier) if digest in cache), photo.picture)
+
+    def forget_missing_files(self) -> None:
+        """Which picture a digest stood for is kept, because memories know their photos by those digests."""
+        missing = [row for row in self._rows("SELECT path FROM files") if not os.path.lexists(row[0])]
+        with self._turn, suppress(sqlite3.Error):
+            if self._database:
+                with self._database as database:
+                    database.executemany("DELETE FROM files WHERE path = ?", missing)
+                self._database.execute("VACUUM")
 
     def save(self) -> None:
         with self._turn, suppress(sqlite3.Error):

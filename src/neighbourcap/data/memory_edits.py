@@ -22,6 +22,7 @@ from .feature_cache import CacheDir
 from .loading import load_uncarved
 from .name_edits import exported_names, with_exported
 from .new_entries import Photo, changed_entries, checked_captions
+from .same_photo import stored_digests
 from .text.bridge import MOST_PHOTOS, Bridge
 from .text.entries import text_tower_for, with_text
 from .text.reading import Groups, read_text
@@ -151,7 +152,11 @@ class _Edit:
         keys = {job.digests[row]: key for row, key in job.keys.items()}
 
         def add(memory: NeighbourMemory) -> NeighbourMemory:
-            changed = changed_entries(memory, readable, replace)
+            digests = stored_digests(memory, readable, job.known, lambda digest: job.cache[keys[digest]])
+            pairs = list(zip(readable, digests, strict=True))
+            keys.update({digest: keys[str(photo.identity.digest)] for photo, digest in pairs})
+            as_stored = [photo._replace(identity=photo.identity._replace(digest=digest)) for photo, digest in pairs]
+            changed = changed_entries(memory, as_stored, replace)
             entries = (
                 memory.entry_of(job.cache[keys[str(own.digest)]], captions, own._replace(image_id=image_id))
                 for image_id, (own, _, captions, _) in changed.items()

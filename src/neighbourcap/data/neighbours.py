@@ -12,6 +12,7 @@ from ..memory.memory import NO_NEIGHBOUR, NeighbourMemory
 from ..storage import unique_name
 from .extraction import CachedSplit, cache_features
 from .feature_cache import CacheDir
+from .known_photos import KnownPhotos
 
 _SEARCH_BATCH = 256
 _COLUMNS = {
@@ -24,11 +25,12 @@ _COLUMNS = {
 
 def remember(memory: NeighbourMemory, split: CachedSplit, folder: Path) -> NeighbourMemory:
     """`memory` and the images of `split` that it doesn't hold yet with these captions."""
-    held = {(entry.digest, hash(tuple(entry.captions))) for entry in memory.photos}
+    picture_of = KnownPhotos(split.cache.folder.parent).picture_of
+    held = {(picture_of(entry.digest) or entry.digest, hash(tuple(entry.captions))) for entry in memory.photos}
     taken = set(memory.image_ids)
     new = {}
     for row, (identity, captions) in enumerate(zip(split.identities(), split.table["captions"], strict=True)):
-        if (identity.digest, hash(tuple(captions))) not in held:
+        if (picture_of(identity.digest) or identity.digest, hash(tuple(captions))) not in held:
             image_id, copy = str(identity.image_id), 1
             while image_id in taken:  # cameras reuse file names, and the earlier entry stays
                 image_id = f"{identity.image_id}#{(copy := copy + 1)}"

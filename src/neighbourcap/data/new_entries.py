@@ -37,7 +37,7 @@ def checked_captions(image_id: object, given: object) -> list[str]:
 def changed_entries(memory: NeighbourMemory, photos: Sequence[Photo], replace: bool) -> dict[str, Photo]:
     """By id, the photos whose entries must be written, with all their captions, the latest last."""
     names = [str(photo.identity.image_id) for photo in photos]
-    longer_names = [_with_folder(name, photo.path) for name, photo in zip(names, photos, strict=True)]
+    longer_names = [with_folder(name, photo.path) for name, photo in zip(names, photos, strict=True)]
     known = entries_named(memory, [*names, *longer_names])
     known |= entries_named(memory, [str(photo.identity.digest) for photo in photos], "digest")
     # A photo is there already if an entry has its content and its file name, whatever was added to that name.
@@ -68,7 +68,7 @@ def changed_entries(memory: NeighbourMemory, photos: Sequence[Photo], replace: b
     }
 
 
-def _with_folder(image_id: str, path: str | None) -> str:
+def with_folder(image_id: str, path: str | None) -> str:
     file = Path(os.path.normpath(Path(path or "").absolute()))
     return f"{file.parent.name}/{image_id}" if path and file.name == image_id else image_id
 

@@ -7,8 +7,8 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from ..memory.segment import MemoryEntry
-from ..storage import digest_file
 from .feature_cache import CacheDir, cache_root
+from .known_photos import KnownPhotos
 
 _FILE = "photo-paths.sqlite3"
 
@@ -37,8 +37,10 @@ def photo_of(
         places += [Path(os.fsdecode(path)) for (path,) in rows]
     if image_dir is not None:
         places += [Path(image_dir, entry.image_id), Path(image_dir, Path(entry.image_id).name)]
-    for place in places:
-        with suppress(OSError, ValueError):
-            if place.is_file() and digest_file(place) == entry.digest:
-                return place
+    with KnownPhotos(cache_dir) as known:
+        picture = known.picture_of(entry.digest)
+        for place in places + (known.places_of(picture) if picture else []):
+            with suppress(OSError, ValueError):
+                if (now := known.identify(place)).digest == entry.digest or now.picture == picture:
+                    return place
     return None

@@ -7,14 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ..data.same_photo import OTHER_PRECISION, ROUNDING, difference
 from ..errors import DataError
 from ..memory.memory import NeighbourMemory
 from ..memory.names import NamedPhoto
-from ..models.images import PreparedImage, extract_regions, unpad_regions
 from ..retrieval.names import Recogniser
 from ..storage import digest_bytes, digest_file
 from ..text.kinds import alike, is_living
 from ..vision.images import IMAGE_SUFFIXES
+from ..vision.raw_pairs import RawPairs
 from .name_kinds import votes_of
 from .pipeline import CaptionPipeline
 
@@ -25,14 +26,14 @@ _UNRELATED_BELOW, _OTHER_KIND_BELOW, _DOUBTFUL_BELOW, _OTHER_THAN_ANIMAL_BELOW =
 
 def listed_photos(photos: Any) -> list[Any]:
     """One photo or several, with a folder standing for the photos in it."""
-    listed = []
+    listed, pairs = list[Any](), RawPairs()
     is_one = isinstance(photos, str | bytes | dict) or hasattr(photos, "shape") or hasattr(photos, "read")
     for photo in [photos] if is_one or not hasattr(photos, "__iter__") else photos:
         if isinstance(photo, str | os.PathLike) and os.fspath(photo) and Path(photo).is_dir():
             files = sorted(file for file in Path(photo).glob("[!.]*") if file.suffix.lower() in IMAGE_SUFFIXES)
             if not files:
                 raise DataError(f"Found no photos in {photo}.")
-            listed += files
+            listed += [file for file in files if pairs.files_of(file)[0] == file]
         else:
             listed.append(photo)
     return listed
@@ -42,10 +43,9 @@ def read_photos(pipe: CaptionPipeline, photos: Sequence[Any], described: bool = 
     """They bypass the feature cache, so that removing a name leaves nothing of them anywhere."""
     if not photos:
         return []
-    model, prepared = pipe.model, [pipe.prepare(photo) for photo in photos]
-    batches = extract_regions(prepared, model.extractors, model.device)
-    read = []
-    own = unpad_regions(*batches[model.extractors.index(model.memory_owner.extractor)])
+    model, read = pipe.model, []
+    images = pipe.extract([pipe.prepare(photo) for photo in photos], model.extractors)
+    own = [image.regions[model.memory_owner.extractor.spec.fingerprint].float().numpy() for image in images]
     for number, (photo, regions) in enumerate(zip(photos, own, strict=True), start=1):
         if isinstance(photo, str | os.PathLike):
             file_name, digest = Path(photo).name.encode(errors="replace").decode(), digest_file(Path(photo))
@@ -54,16 +54,23 @@ def read_photos(pipe: CaptionPipeline, photos: Sequence[Any], described: bool = 
         read.append(NamedPhoto(file_name, digest, regions.astype("<f2")))
     if not described:
         return read
-    by_features = {each.spec.fingerprint: batch for each, batch in zip(model.extractors, batches, strict=True)}
-    images = [
-        PreparedImage(regions={features: regions[at][mask[at]] for features, (regions, mask) in by_features.items()})
-        for at in range(len(read))
-    ]
     results = pipe(images, use_names=False, **({"return_keywords": True} if "keywords" in model.reports else {}))
     return [
         replace(photo, caption=result["generated_text"], keywords=tuple(result.get("keywords", ())))
         for photo, (result, *_) in zip(read, results, strict=True)
     ]
+
+
+def earlier_digest(photo: NamedPhoto, earlier: Sequence[NamedPhoto]) -> str:
+    """The digest that it had among `earlier`, before its metadata changed, or else its own."""
+
+    def is_same(other: NamedPhoto) -> bool:
+        # Photos that aren't files have names such as "photo 1", which say nothing.
+        is_namesake = photo.file_name == other.file_name and "." in photo.file_name
+        return difference(photo.regions, other.regions) < (OTHER_PRECISION if is_namesake else ROUNDING)
+
+    digests = [other.digest for other in earlier if other.digest == photo.digest or is_same(other)]
+    return photo.digest if photo.digest in digests or not digests else digests[0]
 
 
 def check_one_thing(memory: NeighbourMemory, new: Sequence[NamedPhoto], is_kind_given: bool) -> str | None:
@@ -90,7 +97,7 @@ def _groups(
     photos: Sequence[NamedPhoto], new: Sequence[NamedPhoto], are_alike: Callable[[NamedPhoto, NamedPhoto], bool]
 ) -> str | None:
     """The two sides in words, if no chain of like photos joins some new ones to the others."""
-    digests = {photo.digest for photo in new}
+    digests = {earlier_digest(photo, photos) for photo in new}
     joined = [photo for photo in photos if photo.digest not in digests] or [photos[0]]
     apart = [photo for photo in photos if photo not in joined]
     for member in joined:  # which grows

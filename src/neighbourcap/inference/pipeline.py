@@ -33,8 +33,8 @@ class CaptionPipeline(Pipeline):
 
     It takes one image (a path, bytes, a PIL image, a float array of regions) or a list of them, and streams a data
     set or an iterator. Other keywords go to `generate`; `text` is how the caption must begin. `return_neighbours`,
-    `return_confidence`, `return_words`, `return_names` and `return_attributes` add the evidence. Several threads may
-    call it.
+    `return_familiarity`, `return_confidence`, `return_words`, `return_names` and `return_attributes` add the evidence.
+    Several threads may call it.
     """
 
     _load_processor = _load_image_processor = _load_feature_extractor = _load_tokenizer = False
@@ -130,6 +130,7 @@ class CaptionPipeline(Pipeline):
         return_confidence: bool = False,
         return_words: bool = False,
         return_names: bool = False,
+        return_familiarity: bool = False,
         **options: Any,
     ) -> list[Captions]:
         model: Captioner = self.model
@@ -154,6 +155,8 @@ class CaptionPipeline(Pipeline):
         for image in range(len(images)):
             shared = {name: values[image] for name, values in reported.items()}
             shared |= describe_neighbours(encoding.retrieved(), image) if return_neighbours else {}
+            if return_familiarity and not return_neighbours:  # which costs no second pass through the decoder
+                shared["familiarity"] = describe_neighbours(encoding.retrieved(), image)["familiarity"]
             shared |= {"names": describe_names(encoding.retrieved(), image)} if return_names else {}
             per_image.append([result | shared for result in results[image * count : (image + 1) * count]])
         return per_image

@@ -16,7 +16,7 @@ from ..memory.memory import NeighbourMemory
 from ..memory.names import Name, NamedPhoto
 from ..models.stored_files import STARTER, open_memory
 from .name_kinds import kind_in_common, kinds_of, other_words
-from .name_photos import check_one_thing, listed_photos, read_photos
+from .name_photos import check_one_thing, earlier_digest, listed_photos, read_photos
 from .pipeline import CaptionPipeline, pipeline
 
 logger = logging.getLogger(__name__)
@@ -102,7 +102,11 @@ def _empty_memory(owner: Any) -> NeighbourMemory:
 
 def _with_photos(name: Name, shown: list[NamedPhoto], others: list[NamedPhoto]) -> Name:
     """What is said of a photo now overrules what was said of it before."""
-    new, new_others = ({photo.digest: photo for photo in photos} for photos in (shown, others))
+    seen = [*name.photos, *name.not_photos]
+    for photo in (*shown, *others):
+        seen.append(replace(photo, digest=earlier_digest(photo, seen)))
+    given = seen[len(name.photos) + len(name.not_photos) :]
+    new, new_others = ({photo.digest: photo for photo in part} for part in (given[: len(shown)], given[len(shown) :]))
     for digest in new.keys() & new_others.keys():
         raise DataError(f"{new[digest].file_name} is given both as {name.text} and as not {name.text}.")
     photos = {photo.digest: photo for photo in name.photos if photo.digest not in new_others} | new

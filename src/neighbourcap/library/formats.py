@@ -24,6 +24,10 @@ def spreadsheet_safe(cell: str) -> str:
     return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
+def _escaped(cell: Any) -> Any:
+    return spreadsheet_safe(cell) if isinstance(cell, str) else cell
+
+
 def _flat(cell: Any) -> Any:
     if isinstance(cell, list):  # of names or keywords
         return "; ".join(each if isinstance(each, str) else each["name"] for each in cell)
@@ -35,16 +39,34 @@ class JsonLines:
 
     key_column = "path"
     header = footer = ""
+    is_ascii = False
 
     def __init__(self, columns: Sequence[str]) -> None:
-        self.columns = list(columns)
+        self.wanted = list(columns)  # the columns that we fill
 
-    def line(self, row: Row, *, is_first: bool) -> str:
-        return json.dumps({column: row[column] for column in self.columns}, ensure_ascii=False) + "\n"
+    def cells(self, result: Row) -> Row:
+        return {column: result[column] for column in self.wanted if column in result}
 
-    def rows(self, lines: Iterable[str]) -> Iterator[Row]:
-        """Read everything but the footer. Raises `ValueError` at a line that doesn't belong."""
-        return (json.loads(line) for line in lines if line.strip())
+    def as_read(self, cells: Row) -> Row:
+        """What `rows` will give for these cells."""
+        return cells
+
+    def line(self, cells: Row, *, is_first: bool) -> str:
+        return json.dumps(cells, ensure_ascii=self.is_ascii) + "\n"
+
+    def rows(self, lines: Iterable[str]) -> Iterator[Row | None]:
+        """Read all but the footer, with None for a header or a blank. Raises `ValueError` at a line that is neither."""
+        for line in lines:
+            if not isinstance(row := json.loads(line) if line.strip() else None, dict) and line.strip():
+                raise ValueError(f"the row has no {self.key_column}")
+            yield row
+
+    def rewritten(self, text: str, row: Row | None, changes: Row | None) -> str:
+        """`text` is what `rows` took for `row`."""
+        if not row or not changes:
+            return text
+        changed = json.dumps({**row, **changes}, ensure_ascii=self.is_ascii)
+        return text[: text.index("{")] + changed + text[text.rindex("}") + 1 :]
 
     def is_torn(self, last_line: str) -> bool:
         """Whether a line without a line break is the start of a row of ours, and not a whole one."""
@@ -63,54 +85,98 @@ class CocoResults(JsonLines):
 
     key_column = "image_id"
     header, footer = "[\n", "]\n"
+    is_ascii = True  # pycocotools opens the file in the platform's encoding
 
-    def line(self, row: Row, *, is_first: bool) -> str:
-        result = {"image_id": coco_id(row["image_id"]), "caption": row["caption"]}
-        return f"{' ' if is_first else ','}{json.dumps(result)}\n"
+    def cells(self, result: Row) -> Row:
+        return {"image_id": coco_id(result["image_id"]), "caption": result["caption"]}
 
-    def rows(self, lines: Iterable[str]) -> Iterator[Row]:
-        lines = (line.strip() for line in lines if line.strip())
-        if next(lines, "[") != "[":
+    def line(self, cells: Row, *, is_first: bool) -> str:
+        return (" " if is_first else ",") + super().line(cells, is_first=is_first)
+
+    def rows(self, lines: Iterable[str]) -> Iterator[Row | None]:
+        lines = (line.strip() for line in lines)
+        if next(filter(None, lines), "[") != "[":
             raise ValueError("expected an opening bracket on a line of its own")
-        return super().rows(line.removeprefix(",") for line in lines)
+        yield None
+        yield from super().rows(line.removeprefix(",") for line in lines)
 
     def is_torn(self, last_line: str) -> bool:
         return super().is_torn(last_line.lstrip(", "))
 
 
 class Csv(JsonLines):
-    """Every cell is quoted, which is what tells a torn row from a short caption."""
+    """Every cell is quoted, which is what tells a torn row from a short caption.
+
+    It takes on the columns and the separator of the file that it reads.
+    """
 
     _CELL = r'"(?:[^"]|"")*'
 
     def __init__(self, columns: Sequence[str]) -> None:
         super().__init__(columns)
         self.header = ",".join(columns) + "\n"
+        self._columns, self._separator = list(columns), ","
+        self._header_is_next = True
 
-    def line(self, row: Row, *, is_first: bool) -> str:
-        cells = (_flat(row[column]) for column in self.columns)
-        text = io.StringIO()
-        writer = csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="\n")
-        writer.writerow(spreadsheet_safe(cell) if isinstance(cell, str) else cell for cell in cells)
-        return text.getvalue()
+    def cells(self, result: Row) -> Row:
+        return {column: _flat(cell) for column, cell in super().cells(result).items()}
 
-    def rows(self, lines: Iterable[str]) -> Iterator[Row]:
+    def as_read(self, cells: Row) -> Row:
+        return {column: cell for column, cell in cells.items() if column in self._columns}
+
+    def line(self, cells: Row, *, is_first: bool) -> str:
+        return self._joined(_escaped(cells.get(column)) for column in self._columns) + "\n"
+
+    def rows(self, lines: Iterable[str]) -> Iterator[Row | None]:
+        lines = iter(lines)
         try:
-            records = (record for record in csv.reader(lines, strict=True) if any(map(str.strip, record)))
-            if next(records, self.columns) != self.columns:
-                raise ValueError(f"expected the header {self.header.strip()}")
-            for record in records:
+            if (first := next((line for line in lines if line.strip()), None)) is None:
+                return
+            self._read_header(first)
+            self._header_is_next = True
+            yield None
+            for record in csv.reader(lines, delimiter=self._separator, strict=True):
                 cells = (cell.removeprefix("'") if _FORMULA.match(cell) else cell for cell in record)
-                yield dict(zip(self.columns, cells, strict=False))
+                yield dict(zip(self._columns, cells, strict=False)) if any(map(str.strip, record)) else None
         except csv.Error as error:
             raise ValueError(error) from error
 
+    def _read_header(self, line: str) -> None:
+        for separator in ",;\t":
+            names = [name.strip().lower() for name in next(csv.reader([line], delimiter=separator))]
+            if names.count("path") == names.count("caption") == 1:
+                # Of two columns with one name, the second is a person's.
+                self._columns = [name if names.index(name) == at else f"{name} {at}" for at, name in enumerate(names)]
+                self._separator = separator
+                return
+        raise ValueError("expected a header with one path column and one caption column")
+
+    def rewritten(self, text: str, row: Row | None, changes: Row | None) -> str:
+        body = text.rstrip("\r\n")
+        if self._header_is_next:
+            added = [column for column in self.wanted if column not in self._columns]
+            self._columns, self._header_is_next = self._columns + added, False
+            return self._separator.join([body, *added]) + text[len(body) :]
+        if not row:
+            return text
+        cells = next(csv.reader(io.StringIO(text, newline=""), delimiter=self._separator))
+        lacking = [""] * (len(self._columns) - len(cells))
+        if not changes:
+            return self._separator.join([body, *lacking]) + text[len(body) :]
+        by_place = {self._columns.index(column): _escaped(cell) for column, cell in changes.items()}
+        return self._joined(by_place.get(at, cell) for at, cell in enumerate(cells + lacking)) + text[len(body) :]
+
+    def _joined(self, cells: Iterable[Any]) -> str:
+        text = io.StringIO()
+        csv.writer(text, delimiter=self._separator, quoting=csv.QUOTE_ALL, lineterminator="").writerow(cells)
+        return text.getvalue()
+
     def is_torn(self, last_line: str) -> bool:
-        whole_cells = rf'(?:{self._CELL}",)'
-        if whole := re.fullmatch(rf'{whole_cells}{{{len(self.columns) - 1}}}({self._CELL})"', last_line):
+        whole_cells, last = rf'(?:{self._CELL}"{self._separator})', len(self._columns) - 1
+        if whole := re.fullmatch(rf'{whole_cells}{{{last}}}({self._CELL})"', last_line):
             # A cut between the halves of a doubled quote looks like the end of the cell.
             return whole[1].endswith(" ") or whole[1].count('"') % 4 == 3
-        start_of_row = rf'{whole_cells}{{0,{len(self.columns) - 1}}}(?:{self._CELL}"?)?'
+        start_of_row = rf'{whole_cells}{{0,{last}}}(?:{self._CELL}"?)?'
         return self.header.startswith(last_line) or bool(re.fullmatch(start_of_row, last_line))
 
 

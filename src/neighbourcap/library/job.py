@@ -25,6 +25,7 @@ from .seen import Seen
 from .sharding import Crew, Results, launched_processes
 from .sink import Row, Sink
 from .table import open_table
+from .workers import captioned_batches
 
 logger = logging.getLogger(__name__)
 
@@ -85,7 +86,9 @@ def caption_files(
             columns = (
                 COLUMNS + EVIDENCE_COLUMNS * with_evidence + ("names",) * with_names + ("keywords",) * with_keywords
             )
-            table = open_table(Path(output), captioner.fingerprints(), columns)
+            table = open_table(
+                Path(output), captioner.fingerprints(), columns, renew, features.known if features else None
+            )
             sinks = [stack.enter_context(table), *sinks]
         job = _Job(roots, sinks, strict)
         items = stack.enter_context(closing(job.pending(captioner.takes_photos)))
@@ -163,9 +166,9 @@ def _captioned(
     on_error: OnUnreadable,
 ) -> Generator[Results]:
     images = features.read(items, on_error, batch_size) if features else _read_in_turn(captioner, items, on_error)
-    with closing(images):
-        while batch := list(islice(images, batch_size)):
-            results = captioner([image for _, image in batch])
+    batches = iter(lambda: list(islice(images, batch_size)), [])
+    with closing(images), closing(captioned_batches(captioner, batches)) as captioned:
+        for batch, results in captioned:
             yield [(item, _row(item, result[0])) for (item, _), result in zip(batch, results, strict=True)]
 
 

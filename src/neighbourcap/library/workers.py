@@ -1,0 +1,86 @@
+"""Captioning several batches at once, where writing captions takes longer than reading photos, as in a renewal.
+
+A search is thousands of small steps, which neither torch's threads nor Python's can share. So each core gets a
+process. Only Linux can start one safely as a copy of this one, which takes no time and shares the model's memory.
+"""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Generator, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..errors import NeighbourcapError
+from ..inference.pipeline import CaptionPipeline
+from ..models.images import PreparedImage
+from .inputs import Input
+
+Batch = list[tuple[Input, Any]]
+_SECONDS_ALONE, _LEAST_SHARE = 2.0, 0.35  # of the time that writing captions must have taken
+_MOST_WORKERS = 16  # one process reads and stores for all of them
+_pipe: Any = None  # in a worker
+
+
+def captioned_batches(captioner: Any, batches: Iterator[Batch]) -> Generator[tuple[Batch, Any]]:
+    """In order, each batch with the captioner's results."""
+    workers = min(torch.get_num_threads(), _MOST_WORKERS)
+    can_share = sys.platform == "linux" and workers > 1 and isinstance(captioner, CaptionPipeline)
+    can_share = can_share and captioner.device.type == "cpu" and not multiprocessing.current_process().daemon
+    began, captioning = time.monotonic(), 0.0
+    for batch in batches:
+        before = time.monotonic()
+        results = captioner([image for _, image in batch])
+        captioning += time.monotonic() - before
+        yield batch, results
+        if can_share and captioning > max(_SECONDS_ALONE, _LEAST_SHARE * (time.monotonic() - began)):
+            yield from _shared(captioner, batches, workers)
+
+
+def _shared(pipe: CaptionPipeline, batches: Iterator[Batch], workers: int) -> Generator[tuple[Batch, Any]]:
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _begin, (pipe,))
+    waiting: deque[tuple[Batch, Future[Any]]] = deque()
+    try:
+        for batch in batches:
+            # As arrays, since torch would pass each tensor through a file of shared memory.
+            images = [{name: regions.numpy() for name, regions in image.regions.items()} for _, image in batch]
+            waiting.append((batch, pool.submit(_caption, images)))
+            while waiting and (len(waiting) > 2 * workers or waiting[0][1].done()):
+                yield waiting[0][0], waiting.popleft()[1].result()
+        yield from ((batch, results.result()) for batch, results in waiting)
+    except BrokenProcessPool as error:
+        raise NeighbourcapError(
+            "A process of this job was killed, perhaps for lack of memory. Run the same command again to continue."
+        ) from error
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _begin(pipe: CaptionPipeline) -> None:
+    global _pipe
+    _pipe, pipe._turn = pipe, threading.RLock()  # another thread may have had its turn when the copy was made
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # OpenMP's threads weren't copied, and asking for them would hang.
+    torch.set_num_threads(1)
+    if faiss := sys.modules.get("faiss"):
+        faiss.omp_set_num_threads(1)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """A worker that outlived a killed job would keep the lock on its output."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _caption(images: list[dict[str, np.ndarray]]) -> Any:
+    return _pipe([PreparedImage(regions={name: torch.from_numpy(r) for name, r in image.items()}) for image in images])
