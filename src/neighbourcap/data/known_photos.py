@@ -26,7 +26,7 @@ FILE = "known-photos.sqlite3"
 _TABLES = """
 CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp TEXT, digest TEXT) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS pictures (digest TEXT PRIMARY KEY, picture TEXT) WITHOUT ROWID;
-CREATE INDEX IF NOT EXISTS files_by_digest ON files (digest);
+CREATE TABLE IF NOT EXISTS places (picture TEXT PRIMARY KEY, path BLOB) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS versions ON pictures (picture);
 """
 _SAVE_EVERY = 256
@@ -104,9 +104,10 @@ class KnownPhotos:
         """Of every file that was seen to hold it."""
         return [digest for (digest,) in self._rows("SELECT digest FROM pictures WHERE picture = ?", picture)]
 
-    def places_of(self, picture: str) -> list[Path]:
-        query = "SELECT path FROM pictures JOIN files USING (digest) WHERE picture = ?"
-        return [Path(os.fsdecode(path)) for (path,) in self._rows(query, picture)]
+    def place_of(self, picture: str | None) -> Path | None:
+        """Where it last turned up."""
+        rows = self._rows("SELECT path FROM places WHERE picture = ?", picture)
+        return Path(os.fsdecode(rows[0][0])) if rows else None
 
     def key_in(self, cache: FeatureCache, photo: PhotoId) -> str:
         """Regions are stored under the picture. Earlier releases stored them under the digest of its file."""
@@ -122,6 +123,7 @@ class KnownPhotos:
             if self._database:
                 with self._database as database:
                     database.executemany("DELETE FROM files WHERE path = ?", missing)
+                    database.execute("DELETE FROM places WHERE path NOT IN (SELECT path FROM files)")
                 self._database.execute("VACUUM")
 
     def save(self) -> None:
@@ -132,6 +134,7 @@ class KnownPhotos:
                     for path, (stamp, photo) in unsaved.items():
                         database.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", (path, stamp, photo.digest))
                         database.execute("INSERT OR REPLACE INTO pictures VALUES (?, ?)", photo)
+                        database.execute("INSERT OR REPLACE INTO places VALUES (?, ?)", (photo.picture, path))
 
     def _rows(self, query: str, *values: object) -> list[Any]:
         with self._turn, suppress(sqlite3.Error):

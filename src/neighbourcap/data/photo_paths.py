@@ -39,7 +39,7 @@ def photo_of(
         places += [Path(image_dir, entry.image_id), Path(image_dir, Path(entry.image_id).name)]
     with KnownPhotos(cache_dir) as known:
         picture = known.picture_of(entry.digest)
-        for place in places + (known.places_of(picture) if picture else []):
+        for place in filter(None, [*places, known.place_of(picture)]):
             with suppress(OSError, ValueError):
                 if (now := known.identify(place)).digest == entry.digest or now.picture == picture:
                     return place
