@@ -1,51 +1,59 @@
+"""The Gradio app of `build_demo`. The `demo` command is in test_review.py."""
+
 import re
-import sys
 
 import pytest
 from playwright.sync_api import expect
 
 import neighbourcap
-from neighbourcap.cli.main import main
 
 
 @pytest.fixture
 def address(model, tmp_path, monkeypatch):
-    import gradio
-
     monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path / "uploads"))
-    monkeypatch.setenv("GRADIO_SERVER_NAME", "0.0.0.0")  # which the command must ignore
-    apps = []
-    monkeypatch.setattr(gradio.Blocks, "block_thread", lambda app: apps.append(app))
-    assert main(["demo", "--model", str(model), "--teach_dir", str(tmp_path / "taught")]) == 0
-    assert apps[0].server_name == "127.0.0.1"
-    yield apps[0].local_url
-    apps[0].close()
+    app = neighbourcap.build_demo(model, teach_dir=tmp_path / "taught")
+    yield app.launch(server_name="127.0.0.1", prevent_thread_lock=True)[1]
+    app.close()
 
 
-def test_a_corrected_caption_is_learned(address, page, model, stranger, tmp_path):
-    expect.set_options(timeout=60_000)
+def test_a_corrected_caption_is_learned_and_bad_files_are_named(address, page, model, stranger, odd_files, tmp_path):
+    def choose(file):
+        if (clear := page.get_by_role("button", name="Clear")).count():
+            clear.click()
+            expect(page.locator(".evidence")).to_have_count(0)
+        page.locator("input[type=file]").set_input_files(file)
+
+    caption, message, memory = (page.get_by_label(name, exact=True) for name in ("Caption", "Message", "Memory"))
     page.goto(address)
+    expect(memory).to_have_value("40 entries")
     page.get_by_role("button", name="Add this caption").click()
-    expect(page.get_by_text("Choose a photo and write its caption first.")).to_be_visible()
+    expect(message).to_have_value("Choose a photo and write its caption first.")
+    caption.fill("Typed first.")
+    page.get_by_role("button", name="Caption again").click()
+    expect(message).to_have_value("Choose a photo first.")
+    expect(caption).to_have_value("Typed first.")
 
-    page.locator("input[type=file]").set_input_files(stranger[0])
+    choose(stranger[0])
     expect(page.get_by_text("unlike anything in the memory")).to_be_visible()
-    page.get_by_label("Caption", exact=True).fill("A Quokka naps.")
+    expect(message).to_be_hidden()
+    caption.fill("A Quokka naps .")
     page.get_by_role("button", name="Add this caption").click()
-    expect(page.get_by_label("Memory", exact=True)).to_have_value(re.compile("41 entries"))
+    expect(memory).to_have_value("41 entries")
     expect(page.locator(".evidence h2")).to_have_text("A Quokka naps.")
+    expect(caption).to_have_value("A Quokka naps .")
 
     page.reload()
-    page.locator("input[type=file]").set_input_files(stranger[1])
-    expect(page.get_by_label("Caption", exact=True)).to_have_value("A Quokka naps.")
+    expect(memory).to_have_value("41 entries")
+    choose(stranger[1])
+    expect(caption).to_have_value("A Quokka naps.")
     expect(page.locator(".neighbour").first).to_contain_text("stranger0")
-    assert [len(neighbourcap.NeighbourMemory.load(place)) for place in (model / "memory", tmp_path / "taught")] == [
-        40,
-        41,
-    ]
+    sizes = [len(neighbourcap.NeighbourMemory.load(place)) for place in (model / "memory", tmp_path / "taught")]
+    assert sizes == [40, 41]
 
-
-def test_without_gradio_the_install_command_is_given(monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, "gradio", None)
-    assert main(["demo", "--model", "nowhere"]) == 2
-    assert "pip install gradio" in capsys.readouterr().err
+    photos, refusals = odd_files
+    choose(next(iter(refusals)))
+    expect(message).to_have_value(re.compile(f"^{re.escape(next(iter(refusals.values())))}"))
+    for photo in photos:
+        choose(photo)
+        expect(page.locator(".evidence header small").first).to_have_text(photo.name)
+        expect(message).to_be_hidden()

@@ -1,20 +1,15 @@
-"""A Gradio app: caption a photo, see the evidence, correct the caption, and teach it to the memory."""
+"""A Gradio app for hosting a model: caption a photo, see the evidence, and teach a correction to the memory."""
 
-import html
 import os
 import threading
 from pathlib import Path
 from typing import Any
 
-import datasets
-
-from ..data.memory_edits import add_to_memory
 from ..errors import NeighbourcapError, SettingError, import_extra
 from ..inference.pipeline import CaptionPipeline, pipeline
-from ..memory.folder import MANIFEST
-from ..memory.memory import NeighbourMemory
-from ..storage import digest_file
-from .explanation import render, section_of
+from .explanation import render_evidence, section_of
+from .showing import message_about
+from .teacher import Teacher
 
 
 def build_demo(model: Any = None, teach_dir: str | os.PathLike[str] | None = "my-memory") -> Any:
@@ -22,69 +17,67 @@ def build_demo(model: Any = None, teach_dir: str | os.PathLike[str] | None = "my
 
     Corrections go to the memory in `teach_dir`, which starts as a copy of the model's. With None, nobody can teach.
     """
-    gradio = import_gradio()
+    gradio = import_extra("gradio", package="gradio", purpose="The demo")
     pipe = model if isinstance(model, CaptionPipeline) else pipeline(model)
-    if not pipe.takes_photos:
-        raise SettingError("This model was trained on precomputed regions, so it can't caption photos in a demo.")
-    teacher = None if teach_dir is None or pipe.model.memory is None else _Teacher(pipe, Path(teach_dir))
+    check_takes_photos(pipe)
+    teacher = None if teach_dir is None or pipe.model.memory is None else Teacher(pipe, Path(teach_dir))
+    turn = threading.Lock()
 
-    def show(photo: str | None) -> tuple[str, str]:
-        if photo is None:
-            return "", ""
+    def say(text: str = "") -> Any:
+        return gradio.update(value=text, visible=bool(text))  # plain text, since it may hold a file's name
+
+    def show(file: str | None) -> tuple[Any, str, Any]:
+        """The caption, the evidence and the message. A caption is replaced only by another one."""
+        if file is None:
+            return gradio.skip(), "", say()
         try:
             pipe.reload_memory()
-            section = section_of(pipe, photo)
+            section = section_of(pipe, file)
         except NeighbourcapError as error:
-            raise gradio.Error(_as_text(error), print_exception=False) from error
-        return section["generated_text"], render([section], whole_page=False)
+            return gradio.skip(), "", say(message_about(error, Path(file)))
+        return section["generated_text"], render_evidence(section, with_header=True), say()
 
-    def teach(photo: str | None, caption: str) -> str:
+    def show_again(file: str | None) -> tuple[Any, str, Any]:
+        return show(file) if file else (gradio.skip(), "", say("Choose a photo first."))
+
+    def teach(file: str | None, caption: str) -> tuple[Any, Any]:
         assert teacher is not None
-        if photo is None or not caption.strip():
-            raise gradio.Error("Choose a photo and write its caption first.", print_exception=False)
+        if file is None or not caption.strip():
+            return gradio.skip(), say("Choose a photo and write its caption first.")
         try:
-            return teacher.teach(Path(photo), caption.strip())
+            with turn:
+                teacher.teach(Path(file), caption.strip())
         except NeighbourcapError as error:
-            raise gradio.Error(_as_text(error), print_exception=False) from error
+            return gradio.skip(), say(message_about(error, Path(file)))
+        return show(file)[1], say(f"Added your caption of {Path(file).name}.")
+
+    def count() -> str:
+        assert teacher is not None
+        with turn:
+            teacher.refresh()
+        return f"{len(pipe.model.memory)} entries"
 
     with gradio.Blocks(title="neighbourcap", analytics_enabled=False) as app:
         gradio.Markdown("# neighbourcap\nDrop a photo to see its caption and the evidence for it.")
         with gradio.Row():
-            # With no mode, Gradio hands over the file as it was uploaded.
-            photo = gradio.Image(label="Photo", type="filepath", image_mode=None, sources=["upload"], height=280)
+            # gradio.Image decodes the file itself, and knows fewer kinds. The evidence shows the photo.
+            photo = gradio.File(label="Photo", height=200)
             with gradio.Column():
                 caption = gradio.Textbox(label="Caption", lines=2, interactive=teacher is not None)
                 again = gradio.Button("Caption again")
                 if teacher is not None:
-                    add = gradio.Button("Add this caption to the memory", variant="primary")
-                    status = gradio.Textbox(f"{len(pipe.model.memory)} entries", label="Memory", interactive=False)
+                    add = gradio.Button("Add this caption to the memory")  # the primary colour lacks contrast
+                    memory = gradio.Textbox(label="Memory", interactive=False)
+        message = gradio.Textbox(label="Message", interactive=False, visible=False)
         evidence = gradio.HTML()
-        gradio.on([photo.change, again.click], show, photo, [caption, evidence])
+        photo.change(show, photo, [caption, evidence, message])
+        again.click(show_again, photo, [caption, evidence, message])
         if teacher is not None:
-            add.click(teach, [photo, caption], status).success(show, photo, [caption, evidence])
+            add.click(teach, [photo, caption], [evidence, message]).then(count, None, memory)
+            app.load(count, None, memory)
     return app
 
 
-def import_gradio() -> Any:
-    return import_extra("gradio", package="gradio", purpose="The demo")
-
-
-def _as_text(error: Exception) -> str:
-    return html.escape(str(error))  # Gradio shows a message as HTML, and a message may hold a file's name
-
-
-class _Teacher:
-    def __init__(self, pipe: CaptionPipeline, folder: Path) -> None:
-        self.pipe, self.folder, self._turn = pipe, folder, threading.Lock()
-        if (folder / MANIFEST).exists():
-            pipe.model.memory = NeighbourMemory.load(folder)
-
-    def teach(self, photo: Path, caption: str) -> str:
-        # Named by content too, since cameras reuse names. Teaching a photo again replaces its caption.
-        image_id = f"{photo.stem}-{digest_file(photo)[:8]}{photo.suffix}"
-        columns = {"image_id": [image_id], "image": [str(photo)], "captions": [[caption]]}
-        data = datasets.Dataset.from_dict(columns).cast_column("image", datasets.Image())
-        with self._turn:
-            model = self.pipe.model
-            model.memory = add_to_memory(model.memory, data, replace=True, output_dir=self.folder, strict=True)
-        return f"Added {image_id}. {len(model.memory)} entries in {self.folder}."
+def check_takes_photos(pipe: CaptionPipeline) -> None:
+    if not pipe.takes_photos:
+        raise SettingError("This model was trained on precomputed regions, so it can't caption photos in a demo.")

@@ -4,8 +4,6 @@ import base64
 import io
 import os
 from collections.abc import Sequence
-from functools import cache
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -15,22 +13,20 @@ from PIL import Image
 
 from ..data.photo_paths import photo_of
 from ..errors import ImageError, SettingError
-from ..inference.evidence import UNFAMILIAR_BELOW
 from ..inference.pipeline import CaptionPipeline, pipeline
 from ..memory.editing import entries_named
 from ..storage import write_text
 from ..vision.feature_spec import FeatureSpec
 from ..vision.images import read_image
+from .showing import printable, small_jpeg
+from .verdict import that_mattered, verdict_of
 
 _PHOTO_SIDE, _THUMBNAIL_SIDE = 480, 160
 _DARKEST = 0.85
 _GENERATOR = '<meta name="generator" content="neighbourcap">'
-
-
-@cache
-def _template() -> jinja2.Template:
-    source = files(__package__).joinpath("explanation.html").read_text(encoding="utf-8")
-    return jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined).from_string(source)
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
+)
 
 
 def explain(model: Any, photos: Any, output: str | os.PathLike[str], *, image_dir: str | Path | None = None) -> None:
@@ -52,29 +48,46 @@ def check_page_path(path: Path) -> None:
 
 
 def write_page(path: Path, sections: Sequence[dict[str, Any]]) -> None:
-    # A file's name needn't be valid text.
-    write_text(path, render(sections, whole_page=True).encode(errors="replace").decode())
+    numbered = [section | {"number": number} for number, section in enumerate(sections, start=1)]
+    write_text(path, _TEMPLATES.get_template("explanation.html").render(sections=numbered))
 
 
-def render(sections: Sequence[dict[str, Any]], whole_page: bool) -> str:
-    return _template().render(sections=sections, whole_page=whole_page, unfamiliar_below=UNFAMILIAR_BELOW)
+def render_evidence(section: dict[str, Any], with_header: bool) -> str:
+    """One photo's evidence, to go inside another page. The header is the photo, its caption and the verdict."""
+    return _TEMPLATES.get_template("evidence.html").render(section=section, with_header=with_header)
 
 
-def section_of(pipe: CaptionPipeline, photo: Any, image_dir: str | Path | None = None) -> dict[str, Any]:
-    """The pipeline's result for one photo, with the pictures that go with it."""
+def section_of(
+    pipe: CaptionPipeline,
+    photo: Any,
+    image_dir: str | Path | None = None,
+    features: Any = None,
+    only_in: Path | None = None,
+) -> dict[str, Any]:
+    """The pipeline's result for one photo, with the pictures that go with it.
+
+    `features` spare the backbone. With `only_in`, no photo from outside that folder is shown.
+    """
     model, image = pipe.model, read_image(photo)
-    result = pipe(
-        image, return_neighbours=True, return_words=True, **{f"return_{name}": True for name in model.reports}
-    )[0]
+    asked = {f"return_{name}": True for name in ("neighbours", "words", "names", *model.reports)}
+    is_file = isinstance(photo, str | os.PathLike)  # which the pipeline may decode at another size
+    result = pipe(features or (photo if is_file else image), **asked)[0]
     for item in (*result["words"], *result.setdefault("attributes", [])):
         item |= _spotlight(item["attention"], [extractor.spec for extractor in model.extractors])
     names = [neighbour["image_id"] for neighbour in result["neighbours"]]
     entries = entries_named(model.memory, names) if names else {}
     for neighbour in result["neighbours"]:
         entry = entries.get(neighbour["image_id"])
-        neighbour["thumbnail"] = _thumbnail(photo_of(entry, image_dir)) if entry else None
-    name = Path(photo).name if isinstance(photo, str | os.PathLike) else "Photo"
-    return result | {"name": name, "photo": _jpeg(image, _PHOTO_SIDE), "aspect": image.width / image.height}
+        file = photo_of(entry, image_dir) if entry else None
+        neighbour["thumbnail"] = _thumbnail(file) if file and (not only_in or file.is_relative_to(only_in)) else None
+        neighbour["lent"] = [word for word, source in result["copied_words"].items() if source == neighbour["image_id"]]
+    return result | {
+        "name": printable(Path(photo).name) if is_file else "Photo",
+        "photo": _data_url(small_jpeg(image, _PHOTO_SIDE), "jpeg"),
+        "aspect": image.width / image.height,
+        "verdict": verdict_of(result),
+        "mattered": that_mattered(result),
+    }
 
 
 def _spotlight(attention: list[float] | None, specs: Sequence[FeatureSpec]) -> dict[str, Any]:
@@ -84,25 +97,16 @@ def _spotlight(attention: list[float] | None, specs: Sequence[FeatureSpec]) -> d
         return {"veil": None, "whole": None}
     cells = np.array(attention[spec.pooled :]).reshape(spec.grid, spec.grid)
     opacity = 255 * _DARKEST * (1 - cells / max(cells.max(), 1e-12))
-    veil = Image.fromarray(np.dstack([np.zeros_like(cells), opacity]).astype(np.uint8))
-    return {"veil": _data_url(veil, "PNG"), "whole": attention[0] if spec.pooled else None}
+    Image.fromarray(np.dstack([np.zeros_like(cells), opacity]).astype(np.uint8)).save(veil := io.BytesIO(), "PNG")
+    return {"veil": _data_url(veil.getvalue(), "png"), "whole": attention[0] if spec.pooled else None}
 
 
-def _thumbnail(file: Path | None) -> str | None:
+def _thumbnail(file: Path) -> str | None:
     try:
-        return None if file is None else _jpeg(read_image(file), _THUMBNAIL_SIDE)
+        return _data_url(small_jpeg(read_image(file), _THUMBNAIL_SIDE), "jpeg")
     except ImageError:
         return None
 
 
-def _jpeg(image: Image.Image, side: int) -> str:
-    small = image.copy()
-    small.thumbnail((side, side))
-    small.info.clear()  # comments and positions stay out of a page that may be passed on
-    return _data_url(small, "JPEG")
-
-
-def _data_url(image: Image.Image, kind: str) -> str:
-    content = io.BytesIO()
-    image.save(content, kind, quality=85)
-    return f"data:image/{kind.lower()};base64,{base64.b64encode(content.getvalue()).decode()}"
+def _data_url(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

@@ -8,6 +8,7 @@ from pathlib import Path
 from ..errors import DataError, ImageError, SettingError
 from ._model_options import add_model_arguments, load_pipeline
 from .caption import SOME_SKIPPED
+from .demo import mention_corrections
 
 logger = logging.getLogger(__name__)
 _MOST_PHOTOS = 500
@@ -38,6 +39,7 @@ def run(args: argparse.Namespace) -> int:
     photos = list(dict.fromkeys(islice(found, _MOST_PHOTOS + 1)))
     if len(photos) > _MOST_PHOTOS:
         raise SettingError(f"A page holds up to {_MOST_PHOTOS} photos. For more, use `caption --output`.")
+    mention_corrections(args)
     pipe, sections = load_pipeline(args), []
     for photo in tqdm(photos, "Explaining", unit="photo", delay=2, leave=False, disable=None):
         try:

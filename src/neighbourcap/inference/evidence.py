@@ -15,6 +15,7 @@ from ..retrieval.retriever import Retrieved
 from ..text.words import FUNCTION_WORDS
 
 UNFAMILIAR_BELOW = 0.01
+_CLOSE_FROM = 0.5  # a neighbour's weight in the vote on the next word, where the model's own is 1
 _OWN_WORD_FROM = math.log(1e-3)  # the model alone would hardly have written a less likely word
 _WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\w--\p{Han}]+(?:['-]\w+)*", regex.V1)
 
@@ -24,11 +25,12 @@ def describe_neighbours(retrieved: Sequence[Retrieved] | None, index: int) -> di
     if retrieved is None:
         return {"neighbours": [], "familiarity": None}
     weights = neighbour_weights(image := retrieved[index])
-    rows = zip(image.entries, image.distances.tolist(), (weights / (weights.sum() or 1)).tolist(), strict=True)
+    shares, same_id = weights / (weights.sum() or 1), image.same_photo and image.same_photo.image_id
+    rows = zip(image.entries, image.distances.tolist(), shares.tolist(), weights.tolist(), strict=True)
     neighbours = [
-        {"image_id": entry.image_id, "distance": distance, "weight": weight, "captions": list(entry.captions)}
-        | {"has_photo": entry.has_photo}
-        for entry, distance, weight in rows
+        {"image_id": entry.image_id, "distance": distance, "weight": share, "captions": list(entry.captions)}
+        | {"has_photo": entry.has_photo, "is_close": weight >= _CLOSE_FROM, "is_same_photo": entry.image_id == same_id}
+        for entry, distance, share, weight in rows
     ]
     return {"neighbours": neighbours, "familiarity": image.familiarity}
 

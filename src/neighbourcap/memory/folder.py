@@ -16,6 +16,7 @@ from .segment import segment_files
 logger = logging.getLogger(__name__)
 MANIFEST = "manifest.json"
 LOCK = ".edit.lock"
+REVIEWS = "reviews.sqlite3"  # the review page's list, which may be there before the memory
 _PACKAGE = Path(__file__).resolve().parents[1]
 
 
@@ -41,7 +42,7 @@ def memory_files(folder: Path) -> list[str]:
 
 def is_vacant(folder: Path) -> bool:
     """Whether a new memory may go there."""
-    ours = (LOCK, PARTIAL_PREFIX, "segment-")  # what a killed or refused edit leaves
+    ours = (LOCK, PARTIAL_PREFIX, "segment-", REVIEWS)  # the first three are what a killed or refused edit leaves
     return not folder.exists() or (folder.is_dir() and all(path.name.startswith(ours) for path in folder.iterdir()))
 
 

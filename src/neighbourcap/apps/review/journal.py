@@ -1,0 +1,85 @@
+"""What was accepted or corrected, and the texts that this replaced. It is stored in the memory's folder."""
+
+import json
+import os
+import sqlite3
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from ...errors import StorageError
+from ...memory.folder import REVIEWS
+
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Review:
+    caption: str
+    key: str | None = None  # of a correction's entry in the memory; an accepted caption has none
+    path: str | None = None  # without one, as for a dropped photo, only the memory keeps it
+    picture: str | None = None
+    # For each choice of files that it was written to: the `options` of `PhotoTexts`, and the `previous` text there.
+    written: list[dict[str, Any]] = field(default_factory=list)
+    time: float = field(default_factory=time.time)
+
+
+class Journal:
+    def __init__(self, folder: Path) -> None:
+        self._file = folder / REVIEWS
+        self._by_picture: dict[str | None, dict[str | None, Review]] = defaultdict(dict)
+        if self._file.is_file():
+            with self._database() as database:
+                for (row,) in database.execute("SELECT review FROM reviews"):
+                    review = Review(**json.loads(row))
+                    self._by_picture[review.picture][review.path] = review
+
+    def __iter__(self) -> Iterator[Review]:
+        return (review for reviews in self._by_picture.values() for review in reviews.values())
+
+    def find(self, path: str, picture: str | None) -> Review | None:
+        """A review follows its photo to another place. A copy has a review of its own."""
+        reviews = self._by_picture.get(picture, {})
+        if path not in reviews and (moved := next((r for r in reviews.values() if not is_in_place(r)), None)):
+            self.put(replace(moved, path=path))
+            self.remove(moved)
+        return reviews.get(path)
+
+    def put(self, review: Review) -> None:
+        if review.path is not None:
+            with self._database() as database:
+                database.execute("REPLACE INTO reviews VALUES (?, ?)", (_row_id(review), json.dumps(asdict(review))))
+            self._by_picture[review.picture][review.path] = review
+
+    def remove(self, review: Review) -> None:
+        if review.path is not None:
+            with self._database() as database:
+                database.execute("DELETE FROM reviews WHERE id = ?", (_row_id(review),))
+            self._by_picture[review.picture].pop(review.path, None)
+
+    @contextmanager
+    def _database(self) -> Iterator[sqlite3.Connection]:
+        try:
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+            with closing(sqlite3.connect(self._file, timeout=30)) as database, database:
+                (version,) = database.execute("PRAGMA user_version").fetchone()
+                if version > _FORMAT:
+                    raise StorageError(f"{self._file} is from a later release. Upgrade neighbourcap to open it.")
+                if not version:
+                    database.execute("CREATE TABLE IF NOT EXISTS reviews (id TEXT PRIMARY KEY, review TEXT)")
+                    database.execute(f"PRAGMA user_version = {_FORMAT}")
+                yield database
+        except (sqlite3.Error, ValueError, TypeError) as error:
+            raise StorageError(f"Couldn't use {self._file}, the list of reviewed photos: {error}.") from error
+
+
+def is_in_place(review: Review) -> bool:
+    return review.path is not None and os.path.lexists(review.path)
+
+
+def _row_id(review: Review) -> str:
+    return json.dumps([review.picture, review.path])

@@ -1,0 +1,91 @@
+"""Edits to the taught names. Each gives the name as it was and as it is, so that it can be taken back."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ...data.name_edits import edit_names, find_name, with_name
+from ...errors import SettingError
+from ...inference import teaching
+from ...memory.memory import NeighbourMemory
+from ...memory.names import Name
+from ..teacher import Teacher
+
+Edit = tuple[Name | None, Name | None]
+
+
+class Names:
+    def __init__(self, teacher: Teacher) -> None:
+        self._teacher = teacher
+
+    def all(self) -> Sequence[Name]:
+        memory = self._teacher.pipe.model.memory
+        return () if memory is None else memory.names
+
+    def teach(self, text: str, photos: Sequence[Path] = (), not_photos: Sequence[Path] = (), kind: str = "") -> Edit:
+        teacher = self._teacher
+        teacher.check_folder()
+        old = find_name(self.all(), text)
+        teaching.add_name(
+            teacher.folder, text, photos, kind=kind.strip() or None, not_photos=not_photos, model=teacher.pipe
+        )
+        teacher.refresh()
+        return old, self._known(text)
+
+    def change(self, text: str, new_text: str, kind: str) -> Edit:
+        old, new_text = self._known(text), teaching._checked("name", new_text)
+        if find_name(self.all(), new_text) not in (None, old):
+            raise SettingError(f"{new_text} is a taught name already. Nothing was changed.")
+        new = replace(old, text=new_text)
+        if kind.strip() != (old.kind or ""):
+            given = teaching._checked("kind", kind) if kind.strip() else None
+            new = teaching._with_kind(replace(new, kind_was_given=False), given, self._teacher.pipe)
+        return self.swap(old, new)
+
+    def forget_example(self, text: str, digest: str) -> Edit:
+        old = self._known(text)
+        photos, others = (tuple(p for p in group if p.digest != digest) for group in (old.photos, old.not_photos))
+        if not photos:
+            return self.swap(old, None)
+        return self.swap(
+            old, teaching._with_kind(replace(old, photos=photos, not_photos=others), None, self._teacher.pipe)
+        )
+
+    def remove(self, text: str) -> Edit:
+        return self.swap(self._known(text), None)
+
+    def swap(self, old: Name | None, new: Name | None) -> Edit:
+        def swapped(memory: NeighbourMemory) -> tuple[Any, Sequence[Name]]:
+            stored = old and find_name(memory.names, old.text)
+            names = [each for each in (new if name is stored else name for name in memory.names) if each]
+            return new, with_name(names, new) if new else names
+
+        teacher = self._teacher
+        teacher.check_folder()
+        edit_names(teacher.folder, swapped, teacher.pipe.model.memory)
+        teacher.refresh()
+        return old, new
+
+    def _known(self, text: str) -> Name:
+        if (name := find_name(self.all(), text)) is None:
+            raise SettingError(f"{text} isn't a taught name.")
+        return name
+
+
+@contextmanager
+def teaching_warnings() -> Iterator[list[str]]:
+    """What `add_name` would only print in the terminal."""
+    warnings: list[str] = []
+
+    def collect(record: logging.LogRecord) -> bool:
+        warnings.append(record.getMessage())
+        return False
+
+    teaching.logger.addFilter(collect)
+    try:
+        yield warnings
+    finally:
+        teaching.logger.removeFilter(collect)

@@ -1,0 +1,122 @@
+"""The page's routes. A photo is asked for by its id, so no request names a file."""
+
+import inspect
+import shutil
+import tempfile
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from fastapi import Body, FastAPI, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+
+from ...data.read_ahead import room_to_decode
+from ...errors import ImageError, NeighbourcapError
+from ...vision.images import read_image
+from ..showing import message_about, printable, small_jpeg
+from .guard import only_own_page
+from .session import Session
+from .worker import Worker
+
+_ACTIONS = (
+    *("open", "changes", "search", "search_similar", "accept", "correct", "undo", "take_back"),
+    *(
+        "change_correction",
+        "undo_correction",
+        "teach_name",
+        "deny_name",
+        "change_name",
+        "forget_example",
+        "remove_name",
+    ),
+)
+_SIDES = {"small": 192, "large": 1280}
+MOST_DROPPED_BYTES = 1_000_000_000
+
+
+def build_app(session: Session) -> FastAPI:
+    worker, dropped = Worker(session.gallery.step), tempfile.TemporaryDirectory(prefix="neighbourcap-")
+
+    @asynccontextmanager
+    async def running(_: FastAPI) -> AsyncIterator[None]:
+        worker.start()
+        with dropped:
+            yield
+            worker.stop()
+            session.close()
+
+    app = FastAPI(lifespan=running, openapi_url=None)
+    app.middleware("http")(only_own_page)
+    for kind in (NeighbourcapError, OSError):
+        app.add_exception_handler(kind, lambda _, error: JSONResponse({"message": _for_the_page(error)}, 400))
+    for name in _ACTIONS:
+        app.post(f"/api/{name}")(_route(getattr(session, name), session, worker))
+
+    @app.post("/api/list")
+    def list_photos(
+        view: Annotated[str, Body()], start: Annotated[int, Body()], found: Annotated[list[str], Body()]
+    ) -> Any:
+        page = session.views.page(view, start, found)
+        page["status"]["progress"] = printable(worker.failure) or page["status"]["progress"]
+        return page
+
+    @app.post("/api/drop")
+    async def drop(request: Request, name: str) -> Any:
+        def add() -> str:
+            with worker.turn():
+                return session.gallery.add(file).id
+
+        if session.gallery.folder:
+            raise ImageError("This page shows a folder. To drop photos, start the demo without one.")
+        file = Path(tempfile.mkdtemp(dir=dropped.name), Path(name).name.lstrip(".") or "photo")
+        try:
+            await _receive(request, file)
+            return {"photo": await run_in_threadpool(add)}
+        except (NeighbourcapError, OSError, ValueError) as error:
+            shutil.rmtree(file.parent)
+            raise ImageError(message_about(error, file)) from error
+
+    @app.get("/photos/{photo}/{size}")
+    def picture(photo: str, size: Literal["small", "large"]) -> Response:
+        item = session.gallery[photo].item
+        return Response(_preview(item.file, item.picture, _SIDES[size]), media_type="image/jpeg")
+
+    app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
+    return app
+
+
+def _route(action: Callable[..., Any], session: Session, worker: Worker) -> Callable[..., Any]:
+    """The action's arguments are the fields of the request's JSON."""
+
+    def route(**fields: Any) -> Any:
+        with worker.turn():
+            session.teacher.refresh()
+            answer = action(**fields)
+        return answer | ({"message": _for_the_page(answer["message"])} if answer.get("message") else {})
+
+    fields = [each.replace(default=Body(embed=True)) for each in inspect.signature(action).parameters.values()]
+    route.__signature__ = inspect.Signature(fields)  # type: ignore[attr-defined]
+    return route
+
+
+async def _receive(request: Request, file: Path) -> None:
+    with file.open("wb") as stream:
+        async for chunk in request.stream():
+            if stream.tell() + len(chunk) > MOST_DROPPED_BYTES:
+                raise ImageError(f"{file.name} is larger than the limit of {MOST_DROPPED_BYTES:,} bytes.")
+            stream.write(chunk)
+
+
+@lru_cache(maxsize=256)
+def _preview(file: Path, picture: str | None, side: int) -> bytes:
+    """`picture` only keeps a replaced photo from being answered from this cache."""
+    with room_to_decode(file):
+        return small_jpeg(read_image(file), side)
+
+
+def _for_the_page(message: object) -> str:
+    return printable(message).replace("with --kind", "under “Kind”")
