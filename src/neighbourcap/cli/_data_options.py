@@ -20,6 +20,7 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     add("--encoding", metavar="NAME", help="encoding of text files that aren't Unicode, such as cp1252")
     add("--allow_outside_paths", action="store_true", help="follow image paths that leave the data's folder")
     add("--allow_urls", action="store_true", help="download images that are given by URL")
+    add("--skip_unedited", action="store_true", help="leave out captions that are as `neighbourcap caption` wrote them")
     add("--subset", metavar="NAME", help="the configuration of a Hub data set that has several")
     add("--data_revision", metavar="REVISION", help="the branch, tag or commit of a Hub data set")
 
@@ -32,4 +33,5 @@ def data_options(args: argparse.Namespace) -> dict[str, Any]:
     """Keyword arguments for `load_captions` and `load_references`."""
     # A bare --revision would be taken for the model's.
     flags = {field.name: field.name for field in fields(DataOptions)} | {"revision": "data_revision"}
-    return {name: getattr(args, flag) for name, flag in flags.items()}
+    values = {name: getattr(args, flag) for name, flag in flags.items()}
+    return {name: value for name, value in values.items() if value != getattr(DataOptions, name)}

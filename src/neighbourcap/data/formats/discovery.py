@@ -10,8 +10,9 @@ from ...errors import DataError, MissingExtraError
 from .files import AnnotationFile, read_file, readable_suffixes
 from .locating import absolute
 from .options import DataOptions
-from .records import PassedOverError, Problems, Record, Source
-from .sidecars import SIDECAR_SUFFIXES, choose_sidecars, files_beside, read_sidecar
+from .photo_captions import PhotoCaptions
+from .records import PassedOverError, Problems, Source
+from .sidecars import SIDECAR_SUFFIXES, choose_sidecars, files_beside
 from .values import is_image_name, split_in_name, split_of_folders
 
 logger = logging.getLogger(__name__)
@@ -68,16 +69,20 @@ class Folder:
         found = len(unread) < len(tables)
         is_merged = any(Path(path).match("meta*.json") for path in tables if path not in unread)  # from them, by kohya
         sidecars = choose_sidecars(kinds) if (has_texts and not is_merged) or not found else {}
-        if not found and not sidecars:
-            errors = [error for error in unread.values() if error]
-            causes = " ".join(map(str, errors[:5])) or self._advice()
+        errors = [error for error in unread.values() if error]
+        # Where a table was refused, that is what the user needs to hear, whatever the photos hold.
+        own = PhotoCaptions(images if sidecars or not (found or errors) else [], sidecars, self.open)
+        if not found and not own:
+            causes = " ".join(map(str, errors[:5])) or self._advice() + own.hint
             raise errors[0] if len(errors) == 1 else DataError(f"Found no captions in {self.root}. {causes}")
         for suffix in (suffix for suffix in (".caption", ".txt") if kinds[suffix] and not sidecars):
             logger.warning("Passed over %d %s files for the annotation file.", len(kinds[suffix]), suffix)
         for path, reason in unread.items():
             self._report_unread(self.open(path), reason, has_texts)
-        if sidecars:
-            yield Source("the files beside the images", self._read_sidecars(images, sidecars), self.root)
+        if own and self.options.group_column:
+            raise DataError("--group_column needs a table; a file beside each image has no columns.")
+        if own:
+            yield Source("the files beside the images", own.records(), self.root)
 
     def _read_tables(self, unread: dict[str, Exception | None], guess: bool) -> Iterator[Source]:
         """Each file that is read leaves `unread`, and the others get their reason."""
@@ -99,16 +104,6 @@ class Folder:
         elif has_texts and file.path.suffix.lower() == ".txt" and not split_in_name(file.path.stem):
             self.problems.add(f"{file.name}, line 1", "missing image", "no image beside it has its name")
 
-    def _read_sidecars(self, images: list[str], sidecars: dict[str, str]) -> Iterator[Record]:
-        if self.options.group_column:
-            raise DataError("--group_column needs a table; a file beside each image has no columns.")
-        for image in images:
-            name = Path(image).relative_to(self.root).as_posix()
-            if image in sidecars:
-                yield from read_sidecar(name, self.open(sidecars[image]))
-            else:
-                self.problems.add(name, "image without caption", "it has no file of captions beside it")
-
     def _advice(self) -> str:
         for file in (self.open(path) for path in self.files if path.lower().endswith(".txt")):
             if is_image_name(file.head.lstrip().partition("\n")[0]):
@@ -116,7 +111,8 @@ class Folder:
                 return f"{file.name} only lists images. To pair it line by line with a file of captions, run: {command}"
         return (
             "A table (CSV, JSON, Parquet, xlsx, ...) needs a column of images and one of captions; --image_column and "
-            "--caption_column name them. A folder may instead have a .txt, .caption or .xmp file beside each image."
+            "--caption_column name them. A folder may instead have a .txt, .caption or .xmp file beside each image, "
+            "or captions inside the photos."
         )
 
 

@@ -25,6 +25,7 @@ class DataOptions:
     encoding: str | None = None
     allow_outside_paths: bool = False
     allow_urls: bool = False
+    skip_unedited: bool = False
     subset: str | None = None
     revision: str | None = None
 
