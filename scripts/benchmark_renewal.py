@@ -65,9 +65,7 @@ def main() -> None:
     parser.add_argument("--real", type=int, default=32, help="how many of FOLDER's photos lend their features")
     parser.add_argument("--model")
     parser.add_argument("--into", choices=("xmp", "txt", "embed"), default="xmp")
-    parser.add_argument(
-        "--again", action="store_true", help="also time a second renewal, and a plain run"
-    )
+    parser.add_argument("--again", action="store_true", help="also time a second renewal, and a plain run")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder, os.environ["NEIGHBOURCAP_CACHE"] = Path(scratch, "photos"), str(Path(scratch, "cache"))

@@ -33,8 +33,9 @@ def test_a_folder_is_captioned_continued_and_guarded(model_dir, photo_files, tmp
     assert main([*command, "--num_beams", "2"]) == 0
     assert output.read_bytes() == whole
 
-    assert main([*command, "--num_beams", "1"]) == 2
-    assert "different choice of settings" in capsys.readouterr().err
+    assert main([*command, "--num_beams", "1"]) == 0
+    assert "--renew captions them again" in capsys.readouterr().err
+    assert output.read_bytes() == whole
 
 
 def test_a_wrong_path_or_output_is_refused_before_the_model_is_loaded(tmp_path, capsys):
@@ -86,7 +87,8 @@ def test_keywords_and_the_prefix_reach_the_output(attribute_dir, photo_files, tm
     assert capsys.readouterr().out == f"{photo_files[0]}\t{caption}\t{', '.join(keywords)}\n"
     row = json.loads((tmp_path / "rows.jsonl").read_text())
     assert (row["caption"], row["keywords"]) == (caption, keywords)
-    assert main([*command, "--prefix", "other"]) == 2
+    assert main([*command, "--prefix", "other", "--renew"]) == 0
+    assert json.loads((tmp_path / "rows.jsonl").read_text())["caption"] == f"other {expected['generated_text']}"
 
 
 @pytest.mark.parametrize("flags", [["--renew"], ["--if_captioned", "append"]])
