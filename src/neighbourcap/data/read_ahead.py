@@ -68,7 +68,10 @@ def _pixels_of(photo: Any) -> int:
         return _USUAL_RAW_PIXELS
     try:
         with _opened(photo) as image:
-            scale = (getattr(image, "decoderconfig", None) or (1,))[0] if image.format in ("JPEG", "MPO") else 1
-            return image.width * image.height * scale**2
+            if image.format not in ("JPEG", "MPO"):
+                return image.width * image.height
+            # A large JPEG is decoded at half its size or less, but a progressive one keeps all its coefficients.
+            scale = (getattr(image, "decoderconfig", None) or (1,))[0]
+            return image.width * image.height * scale**2 // (1 if image.info.get("progressive") else 4)
     except NeighbourcapError:  # Reading it will say why.
         return 0

@@ -142,6 +142,8 @@ class Csv(JsonLines):
             raise ValueError(error) from error
 
     def _read_header(self, line: str) -> None:
+        if "\r" in line.rstrip():
+            raise ValueError("its lines end in a carriage return alone; save it as CSV UTF-8")
         for separator in ",;\t":
             names = [name.strip().lower() for name in next(csv.reader([line], delimiter=separator))]
             if names.count("path") == names.count("caption") == 1:

@@ -6,9 +6,8 @@ from pathlib import Path
 import xxhash
 from PIL import ExifTags, Image, JpegImagePlugin
 
-from ..errors import import_extra
-from ..storage import digest_bytes, digest_json
-from .images import RAW_SUFFIXES, read_image
+from ..storage import digest_json
+from .images import read_image
 
 _JPEG_END = b"\xff\xd9"
 _CHUNK_BYTES = 2**20
@@ -22,7 +21,7 @@ def picture_digest(file: Path) -> tuple[str, Image.Image | None]:
     """
     try:
         with file.open("rb") as stream:
-            return (_of_raw if file.suffix.lower() in RAW_SUFFIXES else _of_jpeg)(stream), None
+            return _of_jpeg(stream), None
     except Exception:  # Another format, or damage, which `read_image` puts into words.
         image = read_image(file)
     digest = xxhash.xxh3_128(str(image.size).encode())
@@ -52,15 +51,3 @@ def _orientation(image: Image.Image) -> int:
     except Exception:  # Such a photo is read as it lies.
         return 1
     return int(value) if value in range(2, 9) else 1
-
-
-def _of_raw(stream: io.BufferedIOBase) -> str:
-    """The camera's own preview stands for the sensor's data, which is slow to unpack."""
-    rawpy = import_extra("rawpy", package="rawpy", purpose="Reading camera RAW files")
-    with rawpy.imread(stream) as raw:
-        try:
-            preview = raw.extract_thumb().data
-        except (rawpy.LibRawNoThumbnailError, rawpy.LibRawUnsupportedThumbnailError):
-            preview = raw.raw_image
-        content = _of_jpeg(io.BytesIO(preview)) if isinstance(preview, bytes) else digest_bytes(preview.tobytes())
-        return digest_json([content, raw.sizes.flip])
