@@ -32,7 +32,7 @@ def outline(open_text: Opener) -> StreamedList | dict[str, Any] | None:
     """
     try:
         events = ijson.basic_parse(ijson.from_iter(_pieces(open_text)), use_float=True)
-        is_list, parts = next(events)[0] == "start_array", {}
+        is_list, parts = next(events)[0] == "start_array", dict[str, Any]()
         keys: list[set[str]] = [set()]  # of each open object or list
         for event, value in events:
             if event == "map_key":
