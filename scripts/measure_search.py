@@ -54,7 +54,7 @@ def own_share(index: PhotoIndex, query: Any, own: list[Path], left_out: list[Pat
 
 def teach(pipe: Any, names: dict[str, list[Path]], memory: Path) -> None:
     for name, photos in names.items():
-        neighbourcap.add_name(memory, name, photos, model=pipe.model)
+        neighbourcap.add_name(memory, name, photos, model=pipe)
     pipe.model.memory = neighbourcap.NeighbourMemory.load(memory)
 
 
@@ -69,6 +69,23 @@ def subjects(pipe: Any, args: argparse.Namespace) -> dict[str, Any]:
     by_name = [own_share(index, name, own, own[:TAUGHT_PHOTOS]) for name, own in photos.items()]
     figures = {"photos": len(by_photo), "teapots": len(teapots), "teapots_first": first}
     return figures | {"by_photo": percent(by_photo), "by_name": percent(by_name)}
+
+
+def names_in_words(pipe: Any, args: argparse.Namespace) -> dict[str, Any]:
+    """For things/NAME/, look-alikes/, and a captions.json whose captions call each thing by its NAME."""
+    captions = json.loads((args.folder / "captions.json").read_text(encoding="utf-8"))
+    taught = {own.name: sorted(own.iterdir())[:TAUGHT_PHOTOS] for own in sorted((args.folder / "things").iterdir())}
+    teach(pipe, taught, args.scratch / "memory")
+    photos = [file for file in sorted(args.folder.rglob("*.jpg")) if file not in taught.get(file.parent.name, ())]
+    index = PhotoIndex(pipe, photos)
+    asked = {args.folder / file: texts[0] for file, texts in captions.items() if args.folder / file in photos}
+    firsts = {photo: Path(index.search(text, 1)[0][0]) for photo, text in asked.items()}
+    return {
+        "photos": len(photos),
+        "queries": len(asked),
+        "first_is_the_photo": percent([first == photo for photo, first in firsts.items()]),
+        "first_shows_the_thing": percent([first.parent == photo.parent for photo, first in firsts.items()]),
+    }
 
 
 def milliseconds(work: Callable[[], Any]) -> dict[str, int]:
@@ -103,10 +120,10 @@ def timing(pipe: Any, args: argparse.Namespace) -> dict[str, Any]:
 
 
 def main() -> None:
-    measures = {measure.__name__: measure for measure in (recall, subjects, timing)}
+    measures = {measure.__name__: measure for measure in (recall, subjects, names_in_words, timing)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=measures)
-    parser.add_argument("folder", type=Path, help="recall: Karpathy's dataset.json and images/; the others: photos")
+    parser.add_argument("folder", type=Path, help="for recall, with Karpathy's dataset.json and images/")
     parser.add_argument("--model", default="starter")
     parser.add_argument("--split", default="test")
     parser.add_argument("--captions", type=int, default=5, help="how many of each photo's captions are queries")

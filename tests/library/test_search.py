@@ -79,7 +79,7 @@ def test_a_whitened_cosine_needs_no_whitened_keys():
     np.testing.assert_allclose(Keys(keys.copy()).whitened_cosines(whitening(keys[:3]), whitening), expected, atol=1e-4)
 
 
-def test_words_get_the_backbones_own_cosines(reader_dir, two_towers, library):
+def test_words_get_the_backbones_own_cosines_and_a_little_for_being_like_the_best(reader_dir, two_towers, library):
     files = sorted(library.iterdir())
     ids = AutoTokenizer.from_pretrained(two_towers)(["a photo of red ball."], padding="max_length", max_length=8)
     pixels = AutoImageProcessor.from_pretrained(two_towers)([Image.open(file) for file in files], return_tensors="pt")
@@ -87,7 +87,9 @@ def test_words_get_the_backbones_own_cosines(reader_dir, two_towers, library):
         output = SiglipModel.from_pretrained(two_towers)(torch.tensor(ids.input_ids), pixels.pixel_values)
     expected = dict(zip(map(str, files), (output.image_embeds @ output.text_embeds[0]).tolist(), strict=True))
     found = search_photos("Red BALL.", library, model=reader_dir, top=99)
-    assert dict(found) == pytest.approx(expected, abs=0.02)
+    likeness = dict(search_photos(found[0][0], library, model=reader_dir, top=99))
+    assert {path: score - 0.06 * likeness[path] for path, score in found} == pytest.approx(expected, abs=0.01)
+    assert expected[found[0][0]] == pytest.approx(max(expected.values()), abs=0.01)
     assert [score for _, score in found] == sorted(dict(found).values(), reverse=True)
 
 
@@ -135,6 +137,7 @@ def test_words_choose_among_the_photos_of_a_name(reader, library, monkeypatch):
     extractor, index = pipe.model.extractor, PhotoIndex(pipe, library)
     (output,) = extractor.run([extractor.pixels(library / "red-coal-0.png")], torch.device("cpu"))
     monkeypatch.setattr(TextTower, "embed", lambda _, own: texts.extend(own) or output.pooled[None].numpy())
+    monkeypatch.setattr("neighbourcap.library.search._LIKE_THE_BEST", 0)
     by_words, with_name = index.search("a ball on coal", 99), index.search("Rex on coal", 99)
     assert texts == ["a photo of a ball on coal."] * 2
     assert stems(by_words)[0] == "red-coal-0"

@@ -1,6 +1,7 @@
 """How like each of many photos is to words, to a photo or to a taught name. Each takes one pass over their keys."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from ..retrieval.background import Whitening
 from ..retrieval.names import Recogniser
 
 _ROWS_AT_ONCE = 4096
+_FEWEST_CANDIDATES = 2000
 _SAME_PHOTO = 0.95
 
 
@@ -24,17 +26,21 @@ class Keys:
         self._keys /= self._keys.norm(dim=1, keepdim=True).clamp_min(1e-12)
         self._whitened: tuple[Whitening, np.ndarray] | None = None
 
+    def __getitem__(self, row: int) -> np.ndarray:
+        return self._keys[row].numpy()
+
     def sample(self, limit: int) -> np.ndarray:
         return self._keys[:: math.ceil(len(self._keys) / limit)].numpy()
 
-    def cosines(self, vectors: np.ndarray) -> np.ndarray:
+    def cosines(self, vectors: np.ndarray, rows: Any = ...) -> np.ndarray:
         """(vectors, photos), for vectors of length 1."""
-        return (self._keys @ torch.from_numpy(np.asarray(vectors, np.float32)).T).T.numpy()
+        return (self._keys[rows] @ torch.from_numpy(np.asarray(vectors, np.float32)).T).T.numpy()
 
-    def whitened_cosines(self, vectors: np.ndarray, whitening: Whitening) -> np.ndarray:
-        """Equal to `vectors @ whitening(keys).T`."""
+    def whitened_cosines(self, vectors: np.ndarray, whitening: Whitening, rows: Any = ...) -> np.ndarray:
+        """Equal to `vectors @ whitening(keys[rows]).T`."""
         shortened = vectors - (vectors @ whitening.axes.T * whitening.shortening) @ whitening.axes
-        return (self.cosines(shortened) - (shortened @ whitening.centre)[:, None]) / self.lengths(whitening)
+        centred = self.cosines(shortened, rows) - (shortened @ whitening.centre)[:, None]
+        return centred / self.lengths(whitening)[rows]
 
     def lengths(self, whitening: Whitening) -> np.ndarray:
         known = self._whitened
@@ -57,12 +63,16 @@ class NameScorer(Recogniser):
     def scores(self, name: Name, keys: Keys) -> tuple[np.ndarray, float]:
         """Each photo's score, and the score from which it is given the name.
 
-        A photo that is more like one that was taught as not showing it gets -1.
+        A candidate that is more like a photo that was taught as not showing it gets -1.
         """
         at = self.names.index(name)
-        taught, refused = self._keys[at], self._not_keys[at]
-        cosines = keys.whitened_cosines(np.concatenate([taught, refused]), self.whitening)
-        own, threshold = cosines[: len(taught)], float(self._thresholds[at])
-        scores, nearest = own.mean(0), own.max(0)
-        scores = np.where(nearest >= _SAME_PHOTO, np.maximum(scores, threshold), scores)
-        return np.where(nearest > cosines[len(taught) :].max(0, initial=-1), scores, -1), threshold
+        threshold = float(self._thresholds[at])
+        (scores,) = keys.whitened_cosines(self._means[at][None], self.whitening)
+        # Comparing every photo with each taught one would take as many passes.
+        last = -min(_FEWEST_CANDIDATES, len(scores))
+        rows = np.flatnonzero(scores >= min(threshold, np.partition(scores, last)[last]))
+        cosines = keys.whitened_cosines(np.concatenate([self._keys[at], self._not_keys[at]]), self.whitening, rows)
+        nearest, refused = (part.max(0, initial=-1) for part in np.split(cosines, [len(self._keys[at])]))
+        sure = np.where(nearest >= _SAME_PHOTO, np.maximum(scores[rows], threshold), scores[rows])
+        scores[rows] = np.where(nearest > refused, sure, -1)
+        return scores, threshold

@@ -30,7 +30,8 @@ Found = list[tuple[str, float]]
 DEFAULT_TOP = 10
 PROMPT = "a photo of {}."
 _PHOTOS_FOR_WHITENING = 2000
-_SHORTFALL_COST = 40  # of falling short of a name's threshold, in standard deviations of the words' cosines
+_LIKE_THE_BEST = 0.06
+_SHORTFALL_COST = 10  # of falling short of a name's threshold, in standard deviations of the words' cosines
 
 
 def search_photos(query: Any, paths: Paths, *, model: Any = None, memory: Any = None, top: int = DEFAULT_TOP) -> Any:
@@ -89,16 +90,21 @@ class PhotoIndex:
         scorer = self._name_scorer
         query = read_query(asked, scorer.names if scorer else ())
         if query.photo is not None:
-            key = self._key_of_photo(query.photo)
-            whitening = self._whitening
-            return self._photos[1].whitened_cosines(whitening(key[None]), whitening)[0]
+            return self._likeness_to(self._key_of_photo(query.photo))
         vector = self._vector_of(query.words) if query.words else None
-        named = [scorer.scores(name, self._photos[1]) for name in query.names if scorer]
+        _, keys = self._photos
+        named = [scorer.scores(name, keys) for name in query.names if scorer]
         if vector is None:
             return np.min([scores for scores, _ in named], axis=0)
-        # Among the photos that pass for the name, only the words decide.
-        (cosines,) = self._photos[1].cosines(vector[None])
+        (cosines,) = keys.cosines(vector[None])
+        if not named:  # the best photo stays first, and draws other shots of its thing ahead of near misses
+            return cosines + _LIKE_THE_BEST * self._likeness_to(keys[int(cosines.argmax())])
+        # Among the photos that pass for the names, only the words decide.
         return cosines - _SHORTFALL_COST * cosines.std() * sum(np.maximum(least - own, 0) for own, least in named)
+
+    def _likeness_to(self, key: np.ndarray) -> np.ndarray:
+        whitening = self._whitening
+        return self._photos[1].whitened_cosines(whitening(key[None]), whitening)[0]
 
     @cached_property
     def _photos(self) -> tuple[list[str], Keys]:

@@ -91,7 +91,7 @@ def _response(model: str, text: str) -> Json:
 def _events(response: Json) -> Iterator[tuple[str, Json]]:
     (message,) = response["output"]
     (part,) = message["content"]
-    begun = response | {"status": "in_progress", "output": [], "usage": None}
+    begun: Json = response | {"status": "in_progress", "output": [], "usage": None}
     place = {"item_id": message["id"], "output_index": 0, "content_index": 0}
     yield "created", {"response": begun}
     yield "in_progress", {"response": begun}
