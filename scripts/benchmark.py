@@ -45,7 +45,7 @@ def race(contenders: dict[str, Callable[[], object]], images: int, rounds: int) 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", type=Path, metavar="PATH", help="a checkout with its cider submodule")
-    parser.add_argument("--model", help="a model of the default recipe, which `photos` needs")
+    parser.add_argument("--model", default="starter", help="for `photos`")
     parser.add_argument("--photos", type=Path, metavar="DIR", help="JPEG files for `photos`; default: made-up ones")
     parser.add_argument("--only", nargs="+", choices=IMAGES, default=list(IMAGES))
     parser.add_argument("--rounds", type=int, default=15, help="a fifth of that for the slow works")
@@ -56,18 +56,16 @@ def main() -> None:
     torch.set_num_threads(args.threads)
     torch.manual_seed(0)
     report: dict[str, Any] = {"threads": args.threads, "torch": torch.__version__}
+    report["processor"] = torch.cpu.get_capabilities().get("cpu_name")
     with tempfile.TemporaryDirectory() as folder:
         inputs = updown.Inputs(Path(folder))
         sides: dict[str, Any] = {"ours": updown.Ours(inputs)}
         if args.peer:
             sides["peer"] = peer.Peer(inputs, args.peer.resolve())
         for name in args.only:
-            if name == "photos" and not args.model:
-                print("Leaving out `photos`, which needs --model.", file=sys.stderr)
-                continue
             print(f"Timing {name}.", file=sys.stderr)
             if name == "photos":
-                contenders = photos.contenders(args.model, args.photos)
+                contenders = photos.contenders(args.model, args.photos, Path(folder))
             elif name in SLOW:
                 contenders = refiner.contenders(with_gradient=name == "refiner_training")
             else:

@@ -1,67 +1,63 @@
-"""From JPEG files to captions, against the backbone alone and against BLIP-base's architecture."""
+"""From a folder of new JPEG files to captions, against the backbone alone."""
 
-import io
-import statistics
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
-from transformers import AutoConfig, BlipConfig, BlipForConditionalGeneration, BlipImageProcessorPil
+from transformers import AutoConfig
 
 import neighbourcap
+from neighbourcap.library.job import caption_files
 from neighbourcap.vision.downloads import weights_source
 from neighbourcap.vision.families import family_of
 
 from .updown import Work
 
-BATCH = 16
+BATCH = 32
+SMALL, LARGE = (500, 375), (4000, 3000)
+_GRAIN = 4  # a sensor's noise, without which an enlarged photo would be a small file and quick to decode
 
 
-def jpegs(folder: Path | None) -> list[bytes]:
-    """The folder's first photos, or else blurred noise, at the size of Flickr8k's originals."""
-    noise = np.random.default_rng(0).integers(256, size=(BATCH, 12, 16, 3), dtype=np.uint8)
-    photos = [*map(Image.open, sorted(folder.glob("*.jpg"))[:BATCH])] if folder else [*map(Image.fromarray, noise)]
+def write_jpegs(source: Path | None, size: tuple[int, int], folder: Path) -> Path:
+    """The first photos of `source`, or else blurred noise."""
+    rng = np.random.default_rng(0)
+    noise = rng.integers(256, size=(BATCH, 12, 16, 3), dtype=np.uint8)
+    photos = [*map(Image.open, sorted(source.rglob("*.jpg"))[:BATCH])] if source else [*map(Image.fromarray, noise)]
     if len(photos) < BATCH:
-        raise SystemExit(f"{folder} has fewer than {BATCH} .jpg files.")
-    files = [io.BytesIO() for _ in photos]
-    for photo, file in zip(photos, files, strict=True):
-        photo.convert("RGB").resize((500, 375), Image.Resampling.BICUBIC).save(file, "JPEG", quality=90)
-    return [file.getvalue() for file in files]
+        raise SystemExit(f"{source} has fewer than {BATCH} .jpg files.")
+    folder.mkdir()
+    grain = rng.normal(0, _GRAIN, (*size[::-1], 1)).round().astype(np.int16)
+    for number, photo in enumerate(photos):
+        pixels = np.asarray(photo.convert("RGB").resize(size, Image.Resampling.BICUBIC)) + grain
+        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(folder / f"{number}.jpg", quality=92)
+    return folder
 
 
-def contenders(model: str, folder: Path | None) -> dict[str, Work]:
-    photos, pipe = jpegs(folder), neighbourcap.pipeline(model, batch_size=BATCH, device="cpu")
-    quick = neighbourcap.pipeline(model, batch_size=BATCH, device="cpu", backbone_precision="int8")
-    captions = [result[0]["generated_text"] for result in pipe(photos)]
-    tokens = round(statistics.mean(map(len, pipe.model.caption_encoder.tokens(captions)))) + 1
+def contenders(model: str, source: Path | None, folder: Path) -> dict[str, Work]:
+    small, large = (write_jpegs(source, size, folder / str(size[0])) for size in (SMALL, LARGE))
+    pipe = neighbourcap.pipeline(model, device="cpu")
+    exact = neighbourcap.pipeline(model, device="cpu", backbone_precision="float32")
+
+    def job(captioner: Any, photos: Path) -> Work:
+        """With an empty feature cache each time."""
+        return lambda: caption_files(captioner, [photos], cache_dir=tempfile.mkdtemp(dir=folder))
+
     return {
-        "ours": lambda: pipe(photos),
-        "ours_int8": lambda: quick(photos),
-        "backbone_alone": _backbone_alone(pipe.model.extractor, photos),
-        "blip_base": _blip(photos, tokens),
+        "ours": job(pipe, small),
+        "ours_12_megapixels": job(pipe, large),
+        "ours_float32": job(exact, small),
+        "backbone_alone": _backbone_alone(pipe.model.extractor, sorted(small.iterdir())),
     }
 
 
-def _backbone_alone(extractor: Any, photos: list[bytes]) -> Work:
+def _backbone_alone(extractor: Any, photos: list[Path]) -> Work:
     """As transformers runs it, on pixels that are ready."""
     name, revision = extractor.spec.backbone, extractor.spec.revision
     config = AutoConfig.from_pretrained(name, revision=revision)
     weights = weights_source(name, {"revision": revision})
     backbone = family_of(config.model_type).load(weights, config, revision=revision, dtype=torch.float32).eval()
-    pixels = torch.stack([extractor.pixels(photo) for photo in photos])
-    return torch.no_grad()(lambda: backbone(pixel_values=pixels))
-
-
-def _blip(photos: list[bytes], tokens: int) -> Work:
-    # Its default weights are so small that the CPU would crawl through subnormal numbers.
-    vision = {"image_size": 384, "initializer_range": 0.02}
-    config = BlipConfig(text_config={"num_attention_heads": 12}, vision_config=vision)
-    blip, processor = BlipForConditionalGeneration(config).eval(), BlipImageProcessorPil()
-
-    def caption() -> object:
-        inputs = processor(images=[Image.open(io.BytesIO(photo)) for photo in photos], return_tensors="pt")
-        return blip.generate(**inputs, num_beams=3, min_new_tokens=tokens, max_new_tokens=tokens)
-
-    return caption
+    batches = torch.stack([extractor.pixels(photo) for photo in photos]).split(8)
+    return torch.no_grad()(lambda: [backbone(pixel_values=pixels) for pixels in batches])

@@ -1,3 +1,6 @@
+import copy
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -77,6 +80,18 @@ def test_what_retrieve_gives_can_be_passed_on(aia_dir):
     assert torch.equal(model.generate(regions=regions, neighbours=neighbours), model.generate(regions=regions))
     assert torch.equal(model(regions=regions, neighbours=neighbours).logits, model(regions=regions).logits)
     assert not torch.equal(model(regions=regions, neighbours=neighbours[::-1]).logits, model(regions=regions).logits)
+
+
+def test_teaching_lifts_no_other_thing_in_a_memory_that_holds_less_than_the_model_saw(trained, tmp_path):
+    (memory, scale), studio = trained, RNG.normal(size=WIDTH)
+    scale = copy.deepcopy(scale)
+    scale.ratio *= 0.3
+    things = [(studio + 1.5 * RNG.normal(size=WIDTH))[None] for _ in range(30)]
+    taught = with_photos(memory, things[:20], tmp_path / "taught")
+    assert scale.usual_closeness(taught) < 0.5
+    others = retrieve(taught, scale, things[20:], 9)
+    assert max(replace(each, was_added=()).familiarity for each in others) > 0.01
+    assert max(each.familiarity for each in others) < 0.01
 
 
 def test_teaching_makes_only_the_taught_thing_familiar(trained, tmp_path):

@@ -13,11 +13,9 @@ logger = logging.getLogger(__name__)
 class Int8Linear(nn.Module):
     """Weights are scaled per output and inputs per token, so a photo's result doesn't depend on its batch."""
 
-    largest_weight = 127
-
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
-        self.codes, scales = _quantised(linear.weight.detach(), self.largest_weight)
+        self.codes, scales = _quantised(linear.weight.detach(), 127)
         self.scales = scales.flatten()
         self.bias = torch.zeros(linear.out_features) if linear.bias is None else linear.bias.detach()
 
@@ -33,19 +31,39 @@ class Int8Linear(nn.Module):
 class Avx2Int8Linear(Int8Linear):
     """Without AVX-512 VNNI `torch._int_mm` is a plain loop, ten times slower than float32, so this calls oneDNN."""
 
-    largest_weight = 63  # AVX2 adds two products of up to 255 times this in 16 bits
-
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__(linear)
-        self.codes = torch.ops.onednn.qlinear_prepack(self.codes, None)
-        self.zero_points = torch.zeros(linear.out_features, dtype=torch.long)
+        self.packed = PackedWeight(linear.weight.detach())
+        del self.codes
 
     def _times_weight(self, codes: Tensor) -> Tensor:
-        unsigned = codes.view(torch.uint8) ^ 128  # the same as adding 128
-        weight = (self.codes, self.scales, self.zero_points)
-        return torch.ops.onednn.qlinear_pointwise(
-            unsigned, 1.0, 128, *weight, None, 1.0, 0, torch.float32, "none", [], ""
-        )
+        return self.packed.times(codes.view(torch.uint8) ^ 128, 1.0, 128)  # the same as adding 128
+
+
+class PackedWeight:
+    """In oneDNN's own layout, which may depend on how many `rows` it will be multiplied with."""
+
+    def __init__(self, weight: Tensor, rows: int | None = None) -> None:
+        # Without VNNI, two products of up to 255 times a weight are added in 16 bits.
+        has_vnni = any(map(processor_features().get, ("avx512_vnni", "avx_vnni")))
+        codes, scales = _quantised(weight, 127 if has_vnni else 63)
+        codes = torch.ops.onednn.qlinear_prepack(codes.contiguous(), rows and [rows, weight.shape[1]])
+        self._parts = codes, scales.flatten(), torch.zeros(len(weight), dtype=torch.long)
+
+    def times(self, codes: Tensor, scale: float, zero: int, bias: Tensor | None = None, gelu: bool = False) -> Tensor:
+        """`codes` are bytes that stand for `scale * (codes - zero)`."""
+        after = ("gelu", [], "tanh") if gelu else ("none", [], "")
+        return torch.ops.onednn.qlinear_pointwise(codes, scale, zero, *self._parts, bias, 1.0, 0, torch.float32, *after)
+
+
+def as_bytes(rows: Tensor, factor: Tensor | float, zero: int) -> Tensor:
+    """`rows * factor + zero`, rounded. It overwrites `rows`."""
+    return rows.mul_(factor).add_(zero + 0.5).int().byte()  # the direct cast is three times slower
+
+
+def has_packed_products() -> bool:
+    has_calls = hasattr(torch.ops.onednn, "qlinear_prepack") and hasattr(torch.ops.onednn, "qlinear_pointwise")
+    return has_calls and torch.backends.mkldnn.is_available() and bool(processor_features().get("avx2"))
 
 
 def _quantised(rows: Tensor, largest: int) -> tuple[Tensor, Tensor]:
@@ -60,8 +78,7 @@ def int8_layer() -> type[Int8Linear] | None:
         return None
     if has("avx512_vnni"):
         return Int8Linear if hasattr(torch, "_int_mm") else None
-    has_calls = hasattr(torch.ops.onednn, "qlinear_prepack") and hasattr(torch.ops.onednn, "qlinear_pointwise")
-    return Avx2Int8Linear if has_calls else None
+    return Avx2Int8Linear if has_packed_products() else None
 
 
 def quantise(backbone: nn.Module) -> int:

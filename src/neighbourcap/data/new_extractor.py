@@ -4,6 +4,7 @@ import statistics
 
 from datasets import Dataset
 
+from ..acceleration.siglip import QuickSiglip
 from ..errors import DataError, ImageError
 from ..models.configuration_base import CaptionConfig
 from ..vision.extractor import RegionExtractor
@@ -26,7 +27,8 @@ def new_extractor(config: CaptionConfig, dataset: Dataset) -> RegionExtractor:
         **config.image_processing,
     )
     extractor.spec.check_region_count(config.regions_per_neighbour)
-    return extractor.with_precision(config.backbone_precision)
+    is_untried = config.backbone_precision == "auto" and not QuickSiglip.is_like(extractor.backbone)
+    return extractor.with_precision("float32" if is_untried else config.backbone_precision)
 
 
 def _usual_width(locators: list[str]) -> int:

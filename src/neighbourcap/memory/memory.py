@@ -163,14 +163,19 @@ class NeighbourMemory:
         return any(mine is not None and mine == other for mine, other in zip(identity, theirs, strict=True))
 
     @cached_property
-    def _own_distances(self) -> np.ndarray:
-        """From a sample of the photos to the nearest other entry, in rising order."""
+    def nearest_pairs(self) -> list[tuple[MemoryEntry, MemoryEntry, float]]:
+        """A sample of the photos, each with the nearest other entry and the distance to it."""
         # Keys that come from words lie closer to each other than any photo does to them.
         entries = (self.photos or self).sample(_CALIBRATION_ENTRIES)
         keys = np.array([entry.key for entry in entries])
-        distances = self.search(keys, 1, [Identity(entry.image_id, entry.digest) for entry in entries])[1][:, 0]
-        finite = distances[np.isfinite(distances)]
-        return np.sort(finite) if len(finite) else np.array([_SAME_PHOTO])  # a single photo knows only itself
+        found = zip(
+            entries, *self.search(keys, 1, [Identity(own.image_id, own.digest) for own in entries]), strict=True
+        )
+        return [(entry, self[int(row)], gap) for entry, (row,), (gap,) in found if row != NO_NEIGHBOUR]
+
+    @cached_property
+    def _own_distances(self) -> np.ndarray:
+        return np.sort([gap for *_, gap in self.nearest_pairs] or [_SAME_PHOTO])  # a single photo knows only itself
 
     def familiarity(self, distances: np.ndarray) -> np.ndarray:
         """For each distance to a nearest entry, the share of photos whose own nearest is at least as far."""

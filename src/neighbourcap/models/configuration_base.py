@@ -46,7 +46,7 @@ class CaptionConfig(StoredConfig):
     # Features
     backbone: str | None = "google/siglip2-base-patch16-224"
     backbone_revision: str | None = None
-    backbone_precision: str = "float32"
+    backbone_precision: str = "auto"
     image_processing: dict[str, Any] = field(default_factory=dict)
     region_grid: int = 4
     pooled_region: bool = True

@@ -1,7 +1,6 @@
 # The starter's recipe: some captioned photos, many captions without photos (--text), and open attributes.
 base: default
 then: everyday-scst
-backbone_precision: auto
 open_attributes: 5
 sentence_case: true
 typical_captions: 3

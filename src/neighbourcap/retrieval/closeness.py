@@ -1,5 +1,7 @@
 """How far a neighbour is believed, against the model's own judgement."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -17,6 +19,7 @@ _CLOSEST = 200.0
 # Another precision of the backbone leaves a photo at 50 or more, and another shot of the same scene is below 10.
 SAME_PHOTO = 25.0
 _ROUNDING = 1e-6
+_USUAL: WeakKeyDictionary[NeighbourMemory, dict[float, float]] = WeakKeyDictionary()
 
 
 class NeighbourScale(nn.Module):
@@ -60,6 +63,15 @@ class NeighbourScale(nn.Module):
         to_training = max(float(self.ratio * to_topic), _CLOSEST * _ROUNDING)
         distances = 1 - (self._vectors(_summaries(memory, entries)) * query).sum(1)
         return to_training / np.maximum(distances, _ROUNDING)
+
+    def usual_closeness(self, memory: NeighbourMemory) -> float:
+        """Of the memory's photos to their nearest entries. It is below 1 if the model has seen more than that holds."""
+        known, scale = _USUAL.setdefault(memory, {}), float(self.ratio)
+        if scale not in known:
+            pairs = memory.nearest_pairs
+            ratios = [self.ratios(_summaries(memory, [own])[0], memory, [other]) for own, other, _ in pairs]
+            known[scale] = min(1.0, float(np.median(ratios or 1.0)))
+        return known[scale]
 
     @staticmethod
     def closeness(ratios: np.ndarray) -> np.ndarray:

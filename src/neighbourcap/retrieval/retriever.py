@@ -1,7 +1,8 @@
 """The one search per photo, and the value that the refiner, the guides and the evidence all read."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -26,15 +27,17 @@ class Retrieved:
     closeness: np.ndarray  # see `NeighbourScale`
     same_photo: MemoryEntry | None = None  # the entry of this very photo; of several copies, the one taught last
     names: Sequence[Recognised] = ()  # the best first
+    was_added: Sequence[bool] = ()  # for each entry, whether it is a photo that came after the memory was built
+    usual_closeness: Callable[[], float] = lambda: 1.0  # of the memory's photos; it takes a search
 
     @property
     def familiarity(self) -> float:
-        """An entry that is only somewhat closer than the training photos teaches nothing, so it doesn't count."""
+        """An entry that is only somewhat closer than usual teaches nothing, so it doesn't count."""
         if not self.entries:
             return 0.0
-        closeness = self.closeness.max()
-        discount = 1.0 if closeness >= _TEACHES_FROM else max(1.0, closeness)
-        return float(self.memory.familiarity(self.distances.min() * discount))
+        usual = np.where(self.was_added, self.usual_closeness(), 1.0) if np.any(self.was_added) else 1.0
+        discounts = np.where(self.closeness >= _TEACHES_FROM, 1.0, np.maximum(1.0, self.closeness / usual))
+        return float(self.memory.familiarity((self.distances * discounts).min()))
 
     @property
     def distinctness(self) -> np.ndarray:
@@ -61,5 +64,7 @@ def retrieve(
         copies = rows[of_photos >= max(SAME_PHOTO, of_photos.max(initial=0) / _COPIES_DIFFER)]
         same_photo = memory[int(copies.max())] if len(copies) and exclude is None else None
         names = recognise(memory, image, exclude[len(results)].digest if exclude else None)
-        results.append(Retrieved(memory, entries, distances[: len(rows)], scale.closeness(ratios), same_photo, names))
+        added = [entry.has_photo and row >= len(memory.segments[0]) for row, entry in zip(rows, entries, strict=True)]
+        nearness, usual = (distances[: len(rows)], scale.closeness(ratios)), partial(scale.usual_closeness, memory)
+        results.append(Retrieved(memory, entries, *nearness, same_photo, names, added, usual))
     return results

@@ -19,8 +19,10 @@ from transformers import AutoConfig
 from transformers.utils import logging as transformers_logging
 from transformers.utils.hub import cached_file
 
-from ..acceleration.int8 import quantise
+from ..acceleration.cores import on_own_cores
+from ..acceleration.int8 import has_packed_products, quantise
 from ..acceleration.quick_layers import quicken
+from ..acceleration.siglip import QuickSiglip
 from ..checksums import add_checksums, check_tensors
 from ..errors import ImageError, MissingExtraError, NeighbourcapError, SettingError, StorageError
 from ..storage import atomic_files, digest_file, digest_json, read_json, write_json
@@ -30,7 +32,7 @@ from .feature_spec import FeatureSpec
 from .preprocessing import build_image_processor, photo_pixels, published_preprocessing
 
 _LOADING = threading.Lock()
-_CPU_BATCH = {"float32": 4, "int8": 2}  # the activations of more photos fall out of the processor's cache
+_MOST_VALUES_ON_EACH_CORE = 3 * 512**2  # larger photos take turns, or many cores would need gigabytes
 
 
 class RegionExtractor:
@@ -107,7 +109,9 @@ class RegionExtractor:
                         check_tensors(Path(cached_file(name, "model.safetensors", **self._hub_options)))
                     weights = weights_source(name, self._hub_options)
                     model = family_of(config.model_type).load(weights, config, **options, **self._hub_options)
-                if self.spec.wants_int8 and not quantise(model) and self.spec.precision == "int8":
+                if self.spec.wants_int8 and has_packed_products() and QuickSiglip.is_like(model):
+                    model = QuickSiglip(model)
+                elif self.spec.wants_int8 and not quantise(model) and self.spec.precision == "int8":
                     raise SettingError(f"int8 is for transformer backbones, and {self.spec.backbone} isn't one.")
                 quicken(model)
                 self._family = family_of(config.model_type)
@@ -135,21 +139,24 @@ class RegionExtractor:
     def pixels(self, photo: Any) -> Tensor:
         return photo_pixels(self.image_processor, photo)
 
-    @torch.no_grad()
     def run(self, photos: Sequence[Tensor], device: torch.device) -> list[BackboneOutput]:
         """One output per photo. Only photos of one size share a batch: padding would change their regions."""
         device = torch.device("cpu") if self.spec.wants_int8 else device
         backbone = self.backbone.to(device)
-        by_size = defaultdict(list)
-        for index, photo in enumerate(photos):
-            by_size[photo.shape].append(index)
-        outputs: dict[int, BackboneOutput] = {}
-        size = _CPU_BATCH["int8" if self.spec.wants_int8 else "float32"] if device.type == "cpu" else len(photos)
-        for indices in (same[at : at + size] for same in by_size.values() for at in range(0, len(same), size)):
+
+        def read(indices: list[int]) -> dict[int, BackboneOutput]:
             batch = torch.stack([photos[index] for index in indices]).to(device, torch.float32)
-            with torch.autocast(device.type, enabled=False):
+            with torch.no_grad(), torch.autocast(device.type, enabled=False):
                 local, pooled = self._family.run(backbone, batch)
-            outputs |= {index: BackboneOutput(local[row], pooled[row]) for row, index in enumerate(indices)}
+            return {index: BackboneOutput(local[row], pooled[row]) for row, index in enumerate(indices)}
+
+        # On a CPU a batch gains nothing, and its size would change how a photo's sums are rounded.
+        is_cpu, batches = device.type == "cpu", defaultdict(list)
+        for index, photo in enumerate(photos):
+            batches[index if is_cpu else photo.shape].append(index)
+        are_small = all(photo.numel() <= _MOST_VALUES_ON_EACH_CORE for photo in photos)
+        parts = on_own_cores(read, [*batches.values()]) if is_cpu and are_small else map(read, batches.values())
+        outputs = {index: output for part in parts for index, output in part.items()}
         return [outputs[index] for index in range(len(photos))]
 
     def regions(self, output: BackboneOutput) -> Tensor:

@@ -15,6 +15,7 @@ from PIL import Image, UnidentifiedImageError
 
 from ..errors import ImageError, NeighbourcapError, import_extra
 from ._pixels import MAX_UNSHRUNK_PIXELS, SHRINK_FACTOR, image_from_array, upright_rgb
+from ._raw import read_raw
 from ._size_limits import MAX_PIXELS, check_decoding_cost
 
 __all__ = ["IMAGE_SUFFIXES", "MAX_PIXELS", "ImageSource", "check_image", "read_image"]
@@ -46,13 +47,14 @@ _PILLOW_DEFAULT_LIMIT = 89_478_485
 warnings.filterwarnings("ignore", f".*limit of {MAX_PIXELS} pixels", Image.DecompressionBombWarning)
 
 
-def read_image(source: ImageSource) -> Image.Image:
+def read_image(source: ImageSource, least_side: int | None = None) -> Image.Image:
     """Decode a path, bytes, a PIL image, an array of pixels or a `datasets` image dict to upright RGB.
 
     Transparency is laid on white, an animation gives its first frame, a strip longer than 32:1 is squeezed
     to that, and an image of over 61 million pixels is shrunk. Raises `ImageError` for a source that can't be read.
+    With `least_side`, a JPEG file is decoded at the smallest scale that keeps both sides at least that long.
     """
-    with _opened(source) as image:
+    with _opened(source, least_side) as image:
         with _our_pixel_limit() if image.width * image.height > _PILLOW_DEFAULT_LIMIT else nullcontext():
             image.load()
         return upright_rgb(image)
@@ -65,7 +67,7 @@ def check_image(source: ImageSource) -> None:
 
 
 @contextmanager
-def _opened(source: Any) -> Iterator[Image.Image]:
+def _opened(source: Any, least_side: int | None = None) -> Iterator[Image.Image]:
     name = _name(source)
     if isinstance(source, Mapping):
         source = source["bytes"] if source.get("bytes") is not None else source.get("path")
@@ -78,11 +80,9 @@ def _opened(source: Any) -> Iterator[Image.Image]:
             with _stream(source) as stream:
                 file_bytes = stream.seek(0, os.SEEK_END)
                 stream.seek(0)
-                image = _within_limit(_identify(stream))
-                check_decoding_cost(image, file_bytes)
-                if image.width * image.height > MAX_UNSHRUNK_PIXELS:  # JPEG can be shrunk while it is decoded
-                    image.draft(None, (image.width // SHRINK_FACTOR, image.height // SHRINK_FACTOR))
-                yield image
+                # Most RAW files are TIFFs, of which Pillow would read only the thumbnail.
+                is_raw = file_bytes and Path(name).suffix.lower() in RAW_SUFFIXES
+                yield read_raw(stream, file_bytes) if is_raw else _undecoded(stream, file_bytes, least_side)
     except NeighbourcapError:
         raise
     except Image.DecompressionBombError as error:
@@ -92,11 +92,22 @@ def _opened(source: Any) -> Iterator[Image.Image]:
         raise ImageError(f"Couldn't read {name}: {cause.rstrip('.')}.") from error
 
 
+def _undecoded(stream: BinaryIO, file_bytes: int, least_side: int | None) -> Image.Image:
+    image = _within_limit(_identify(stream))
+    check_decoding_cost(image, file_bytes)
+    if image.width * image.height > MAX_UNSHRUNK_PIXELS:  # JPEG can be shrunk while it is decoded
+        image.draft(None, (image.width // SHRINK_FACTOR, image.height // SHRINK_FACTOR))
+    elif least_side and image.format in ("JPEG", "MPO"):
+        image.draft(None, (least_side, least_side))
+    return image
+
+
 def _name(source: Any) -> str:
     if isinstance(source, Mapping):
         source = source.get("path")
     if isinstance(source, str | os.PathLike):
-        return str(os.fspath(source))[:500]
+        name = str(os.fspath(source))
+        return name if len(name) <= 500 else f"{name[:400]}...{name[-100:]}"
     return str(getattr(source, "filename", None) or "the image")
 
 

@@ -10,6 +10,8 @@ from torch import Tensor
 from ..errors import SettingError
 from .images import read_image
 
+_SPARE_DETAIL = 1.5
+
 
 def published_preprocessing(backbone: str, **hub_options: Any) -> dict[str, Any]:
     """The backbone's own settings. They are kept as published, so a library upgrade changes no fingerprint."""
@@ -29,7 +31,15 @@ def build_image_processor(settings: dict[str, Any]) -> Any:
 
 def photo_pixels(image_processor: Any, photo: Any) -> Tensor:
     """(channels, height, width). One photo at a time, since batches of some processors affect each other."""
-    return image_processor(images=[read_image(photo)], return_tensors="pt")["pixel_values"][0]
+    image = read_image(photo, _least_side(image_processor))
+    return image_processor(images=[image], return_tensors="pt")["pixel_values"][0]
+
+
+def _least_side(image_processor: Any) -> int | None:
+    """How small a photo may be when it reaches the processor, with some detail to spare for its own filter."""
+    size = dict(getattr(image_processor, "size", None) or {}) if getattr(image_processor, "do_resize", False) else {}
+    sides = [size.get(name) or 0 for name in ("height", "width", "shortest_edge")]
+    return round(_SPARE_DETAIL * max(sides)) or None
 
 
 def pad_pixels(photos: Sequence[Tensor]) -> dict[str, Tensor]:

@@ -1,0 +1,66 @@
+import io
+import sys
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from neighbourcap.errors import ImageError, MissingExtraError
+from neighbourcap.vision.images import read_image
+
+_IDENTITY = [part for value in np.eye(3, dtype=int).flat for part in (int(value), 1)]
+
+
+def write_dng(path, orientation=1, preview=(64, 48)):
+    """The sensor saw red on the left and blue on the right. The preview is green on the left, to tell them apart."""
+    sensor = np.zeros((240, 320), np.uint16)
+    sensor[0::2, 0:160:2] = sensor[1::2, 161::2] = 3000
+    picture = Image.new("RGB", preview, "blue")
+    picture.paste((0, 255, 0), (0, 0, preview[0] // 2, preview[1]))
+    picture.save(jpeg := io.BytesIO(), "JPEG")
+    about = [(271, "s", 0, "Toy"), (272, "s", 0, "Camera"), (274, "H", 1, orientation), (50706, "B", 4, (1, 4, 0, 0))]
+    about += [(50721, "2i", 9, _IDENTITY), (50728, "2I", 3, [1] * 6)]
+    mosaic = [(33421, "H", 2, (2, 2)), (33422, "B", 4, (0, 1, 1, 2)), (50717, "H", 1, 4095)]
+    with tifffile.TiffWriter(path) as file:
+        shape = {"shape": (*preview[::-1], 3), "dtype": np.uint8, "rowsperstrip": preview[1], "metadata": None}
+        kind = {"compression": "zlib", "photometric": "rgb", "subfiletype": 1, "subifds": 1}
+        file.write(iter([jpeg.getvalue()]), extratags=about, **shape, **kind)
+        file.write(sensor, photometric="cfa", extratags=mosaic, metadata=None)
+    with tifffile.TiffFile(path, mode="r+") as file:  # it writes a JPEG only with another package
+        file.pages[0].tags["Compression"].overwrite(7)
+        file.pages[0].tags["PhotometricInterpretation"].overwrite(6)
+    return path
+
+
+def strongest(image, across, down):
+    return "RGB"[np.argmax(image.getpixel((int(across * image.width), int(down * image.height))))]
+
+
+@pytest.mark.parametrize(("preview", "size", "colour"), [((64, 48), (160, 120), "R"), ((800, 600), (800, 600), "G")])
+@pytest.mark.parametrize(("orientation", "left"), [(1, (0.2, 0.5)), (3, (0.8, 0.5)), (6, (0.5, 0.2)), (8, (0.5, 0.8))])
+def test_a_large_preview_or_else_the_sensor_is_read_upright(tmp_path, preview, size, colour, orientation, left):
+    image = read_image(write_dng(tmp_path / "photo.DNG", orientation, preview))
+    assert image.size == (size[::-1] if orientation > 4 else size)
+    assert strongest(image, *left) == colour
+    assert strongest(image, 1 - left[0], 1 - left[1]) == "B"
+
+
+@pytest.mark.parametrize(("content", "cause"), [(b"", "it is empty"), (b"text" * 99, "damaged, or is from a camera")])
+def test_a_bad_file_is_refused_by_name(tmp_path, content, cause):
+    (tmp_path / "photo.nef").write_bytes(content)
+    with pytest.raises(ImageError, match=f"photo.nef: .*{cause}"):
+        read_image(tmp_path / "photo.nef")
+
+
+def test_a_cut_off_file_is_refused(tmp_path):
+    file = write_dng(tmp_path / "photo.dng")
+    file.write_bytes(file.read_bytes()[:60_000])
+    with pytest.raises(ImageError, match="damaged"):
+        read_image(file)
+
+
+def test_without_the_extra_the_error_gives_the_command(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "rawpy", None)
+    with pytest.raises(MissingExtraError, match="pip install rawpy"):
+        read_image(write_dng(tmp_path / "photo.dng"))
