@@ -21,28 +21,25 @@ from transformers.utils.hub import cached_file
 import neighbourcap
 from neighbourcap.acceleration.switch import gains_from_bf16
 from neighbourcap.models.stored_files import STARTER_FOLDER
-from neighbourcap.vision.downloads import weights_source
+from neighbourcap.vision.downloads import TOWERS
 from neighbourcap.vision.images import read_image
 
 SMOLVLM, PROMPT = "HuggingFaceTB/SmolVLM-256M-Instruct", "Describe this photo in one short sentence."
+SMOLVLM_FILES = ("model.safetensors", "tokenizer.json")
 BATCH = 16
 Captioner = Callable[[list[str]], list[str]]
 
 
-def starter() -> tuple[Captioner, list[Path]]:
-    """As a user gets it, with no option. The files are what a user downloads."""
+def starter() -> tuple[Captioner, int]:
+    """As a user gets it, with no option. The number is the size of its download."""
     pipe = neighbourcap.pipeline(device="cpu")
     spec = pipe.model.extractor.spec
-    pipe.model.extractor.backbone.eval()
-    files = [*Path(STARTER_FOLDER).rglob("*"), vision_weights(spec.backbone, spec.revision)]
-    return lambda photos: [result[0]["generated_text"] for result in pipe(photos)], files
+    tower = TOWERS[spec.backbone, spec.revision]
+    size = tower.end - tower.start + sum(file.stat().st_size for file in Path(STARTER_FOLDER).rglob("*.*"))
+    return lambda photos: [result[0]["generated_text"] for result in pipe(photos)], size
 
 
-def vision_weights(name: str, revision: str) -> Path:
-    return Path(cached_file(weights_source(name, {"revision": revision}), "model.safetensors", revision=revision))
-
-
-def smolvlm() -> tuple[Captioner, list[Path]]:
+def smolvlm() -> tuple[Captioner, int]:
     """At its fastest: one tile, greedy search, whole batches, and bfloat16 where the processor has it."""
     processor = AutoProcessor.from_pretrained(SMOLVLM, do_image_splitting=False, padding_side="left")
     dtype = torch.bfloat16 if gains_from_bf16("cpu") else torch.float32
@@ -57,12 +54,12 @@ def smolvlm() -> tuple[Captioner, list[Path]]:
         ids = model.generate(**inputs.to(dtype), max_new_tokens=30, do_sample=False, eos_token_id=stops)
         return [text.strip() for text in processor.batch_decode(ids[:, inputs.input_ids.shape[1] :], True)]
 
-    return caption, [Path(cached_file(SMOLVLM, name)) for name in ("model.safetensors", "tokenizer.json")]
+    return caption, sum(Path(cached_file(SMOLVLM, name)).stat().st_size for name in SMOLVLM_FILES)
 
 
-def measured(load: Callable[[], tuple[Captioner, list[Path]]], photos: list[str], threads: int) -> dict[str, Any]:
+def measured(load: Callable[[], tuple[Captioner, int]], photos: list[str], threads: int) -> dict[str, Any]:
     torch.set_num_threads(threads)
-    caption, files = load()
+    caption, download = load()
     caption(photos[:2])
     began = time.perf_counter()
     captions = [text for at in trange(0, len(photos), BATCH) for text in caption(photos[at : at + BATCH])]
@@ -70,15 +67,16 @@ def measured(load: Callable[[], tuple[Captioner, list[Path]]], photos: list[str]
         "captions": captions,
         "rate": len(photos) / (time.perf_counter() - began),
         "memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024),
-        "download": sum(file.stat().st_size for file in files if file.is_file()),
+        "download": download,
     }
 
 
 def column(found: dict[str, Any], everyday: Dataset, objects: Dataset) -> dict[str, str]:
     scenes, things = found["captions"][: len(everyday)], found["captions"][len(everyday) :]
     captions, references = (dict(zip(everyday["image_id"], own, strict=True)) for own in (scenes, everyday["captions"]))
+    cider = neighbourcap.score_captions(captions, references, metrics=["cider"])["cider"]
     return {
-        "CIDEr on everyday photos": f"{neighbourcap.score_captions(captions, references, metrics=['cider'])['cider']:.0f}",
+        "CIDEr on everyday photos": f"{cider:.0f}",
         "Things named": f"{percent([*map(names_it, things, objects['captions'])]):.0f}%",
         "Photos a second": f"{found['rate']:.2f}",
         "Peak memory": f"{found['memory'] / 1e9:.1f} GB",

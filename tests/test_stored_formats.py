@@ -40,6 +40,15 @@ def test_a_model_writes_what_it_wrote(photos, name):
     assert [result["confidence"] for (result,) in results] == pytest.approx(confidences, abs=2e-3)
 
 
+@pytest.mark.parametrize("name", ["keywords", "pointer"])
+def test_a_model_of_format_2_writes_what_it_wrote(name):
+    pipe = neighbourcap.pipeline(STORED / "v2" / name, neighbour_words=False, consensus=False)
+    results = pipe(sorted((STORED / "v1/photos").glob("*.png")), return_confidence=True)
+    texts, confidences = zip(*json.loads((STORED / "v2/captions.json").read_text())[name], strict=True)
+    assert [result["generated_text"] for (result,) in results] == list(texts)
+    assert [result["confidence"] for (result,) in results] == pytest.approx(confidences, abs=2e-3)
+
+
 def test_a_memory_teaches_and_can_be_edited(photos):
     pipe = neighbourcap.pipeline("run", memory="memory")
     assert pipe("photos/yellow-coal.png")[0]["generated_text"] == "Rex lies on coal."

@@ -16,6 +16,7 @@ from neighbourcap.models.values import DecoderCache
 
 MODELS = {name: {"decoder_type": name, "aoa_encoder_layers": 1} for name in DECODERS}
 MODELS["updown-additive"] = {"attention": "additive", "share_embeddings": False, "pooled_region": False}
+MODELS["pointer"] = {"neighbour_pointer": True}
 for variant in ("full", "attributes", "regions", "a5"):
     MODELS[variant] = {"family": "attribute", "attribute_variant": variant, "refiner": "aia"}
 MODELS["independent"] = {"family": "attribute", "attribute_predictor": "independent", "refiner": "aia"}

@@ -49,6 +49,21 @@ def test_a_photos_own_keyword_reaches_its_caption_unless_it_is_banned(pipe, phot
     assert "cobra" not in str(result)
 
 
+@pytest.mark.parametrize(
+    ("shares", "wanted"),
+    [
+        ({"gymnastics": 0.5, "balance beam": 0.2}, ["balance beam"]),
+        ({"gymnastics": 0.5, "balance beam": 0.02}, []),
+        ({"gymnastics": 0.5, "ball": 0.3, "balance beam": 0.2}, []),
+        ({"teapot": 0.35, "balance beam": 0.2}, []),
+    ],
+)
+def test_an_unknown_scene_makes_its_thing_wanted(pipe, shares, wanted):
+    index = pipe.model.keywords
+    row = torch.tensor([[shares.get(word, 0.0) for word in index.words]])
+    assert index.wanted(row) == [wanted]
+
+
 def test_an_added_word_needs_no_training_and_is_stored(pipe, photo_files, tmp_path):
     assert neighbourcap.add_keywords(pipe.model, "Quokkabird, teapot,") == ["quokkabird"]
     make_it_show(pipe.model, "quokkabird", photo_files[0])

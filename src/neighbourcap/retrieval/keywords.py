@@ -16,6 +16,7 @@ _LONGEST_TERM = 3  # in words
 _LISTED_FROM, _MOST_LISTED = 0.08, 5
 # The caption must name a thing that has this share of the photo, unless training captions name it often anyway.
 _WANTED_FROM, _FAMILIAR_FROM = 0.4, 3e-4
+_SCENE_FROM = 0.3
 _PRECISE_FROM = 0.7  # "cobra" takes the place of "snake" if it has this much of the snakes' share
 
 
@@ -105,5 +106,12 @@ class KeywordIndex(nn.Module):
             kind = int(kinds[own.argmax()])
             members = own.masked_fill((kinds != kind) | (torch.arange(len(own)) == kind), 0)
             row = int(members.argmax()) if members.max() >= _PRECISE_FROM * own[kind] else kind
-            wanted.append([self.words[row]] if own[kind] >= _WANTED_FROM and is_open[kind] else [])
+            wanted.append([self.words[row]] if own[kind] >= _WANTED_FROM and is_open[kind] else self._in_scene(own))
         return wanted
+
+    def _in_scene(self, shares: Tensor) -> list[str]:
+        """A place or an activity that the decoder doesn't know takes most of its thing's share, as gymnastics does."""
+        scene, thing = shares.topk(2).indices.tolist() if len(shares) > 1 else (0, 0)
+        is_new_scene = not self.is_thing[scene] and self.frequency[scene] < _FAMILIAR_FROM
+        are_seen = shares[scene] >= _SCENE_FROM and shares[thing] >= _LISTED_FROM
+        return [self.words[thing]] if is_new_scene and are_seen and self.is_unfamiliar_thing[thing] else []
