@@ -28,7 +28,7 @@ BATCH = 16
 def make_library(model: str, real: list[Path], count: int) -> None:
     """`photos/`, their features, and `captions.csv` as another model wrote it."""
     pipe = neighbourcap.pipeline(model)
-    images = itertools.cycle(pipe.extract([pipe.prepare(photo) for photo in real], pipe.model.extractors))
+    images = itertools.cycle(pipe.extract([pipe.prepare(photo) for photo in real[1:]], pipe.model.extractors))
     caches = [FeatureCache(extractor.spec) for extractor in pipe.model.extractors]
     files = [Path("photos", f"{number // 1000}", f"{number}.png") for number in range(count)]
     for number, file in enumerate(files):
@@ -53,9 +53,9 @@ def main() -> None:
     parser.add_argument("--real", type=int, default=48, help="how many of the real photos to use")
     parser.add_argument("--threads", type=int, default=2)
     args = parser.parse_args()
-    real = sorted(args.photos.resolve().rglob("*.jpg"))[: args.real]
-    if not real:
-        raise SystemExit(f"{args.photos} has no .jpg files.")
+    real = sorted(args.photos.resolve().rglob("*.jpg"))[: args.real + 1]  # the first is taught, and the rest lend
+    if len(real) < 2:
+        raise SystemExit(f"{args.photos} has fewer than two .jpg files.")
     model = str(Path(args.model).resolve()) if Path(args.model).is_dir() else args.model
     command = [sys.executable, "-m", "neighbourcap", "caption", "photos", "--model", model, "--memory", "memory"]
     report = {"photos": args.count, "threads": args.threads}
