@@ -1,7 +1,11 @@
 import itertools
+import platform
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from PIL import Image
 
 from neighbourcap.data import read_ahead as module
@@ -41,3 +45,27 @@ def test_small_photos_are_decoded_together_and_a_huge_one_alone(tmp_path, monkey
         pool.submit(enter, huge)
         assert not entered.wait(0.2)
     assert entered.is_set()
+
+
+PEAKS = """
+import sys
+from pathlib import Path
+from neighbourcap.data import read_ahead as module
+from neighbourcap.vision.images import read_image
+
+def read(file):
+    with module.room_to_decode(file):
+        kept.append(read_image(file).crop((0, 0, 224, 224)))
+        print(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+
+kept, module._cores = [], lambda: 4
+for _, reading in module.read_ahead([sys.argv[1]] * 5, read, 5):
+    reading.result()
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="is about glibc's allocator")
+def test_many_threads_need_no_more_memory_for_huge_photos_than_one(tmp_path):
+    Image.new("RGB", (6000, 6000)).save(file := tmp_path / "huge.png", compress_level=1)
+    peaks = subprocess.run([sys.executable, "-c", PEAKS, file], capture_output=True, check=True).stdout.split()
+    assert int(peaks[-1]) < 1.3 * int(peaks[0])

@@ -1,6 +1,8 @@
 """Reading photos in threads while the backbone works, in order and in bounded memory."""
 
+import ctypes
 import os
+import platform
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -16,7 +18,7 @@ from ..vision.images import RAW_SUFFIXES, _opened
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_USUAL_RAW_PIXELS = 30_000_000
+_USUAL_RAW_PIXELS, _MANY_PIXELS = 30_000_000, 4_000_000
 
 
 def read_ahead(
@@ -55,6 +57,8 @@ class _Room:
         try:
             yield
         finally:
+            if needed > _MANY_PIXELS and platform.libc_ver()[0] == "glibc":
+                ctypes.CDLL(None).malloc_trim(0)  # or each thread would keep the memory of its largest photo
             with self._changed:
                 self._free += needed
                 self._changed.notify()

@@ -50,8 +50,9 @@ class JobRecord:
         path = record_path(output)
         if not path.exists():
             return None
-        stored = next(_lines(path), None)
-        stored = {"columns": _FIRST_COLUMNS} | (stored if isinstance(stored, dict) else read_json(path))
+        first = next(_lines(path), None)
+        stored = first if isinstance(first, dict) else read_json(path)
+        stored.setdefault("columns", _FIRST_COLUMNS)
         is_whole = all(isinstance(stored.get(name), kind) for name, kind in _FIELDS.items())
         if stored.get("format_version") not in (1, _VERSION) or not is_whole:
             raise StorageError(f"{path} is damaged, or from a newer neighbourcap. Choose another output file.")

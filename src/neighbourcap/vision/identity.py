@@ -47,7 +47,7 @@ def _of_jpeg(stream: io.BufferedIOBase) -> str:
 
 def _orientation(image: Image.Image) -> int:
     try:
-        value = image.getexif().get(ExifTags.Base.Orientation)
+        value = image.getexif().get(ExifTags.Base.Orientation, 1)
     except Exception:  # Such a photo is read as it lies.
         return 1
     return int(value) if value in range(2, 9) else 1
