@@ -23,6 +23,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import neighbourcap
+from neighbourcap.apps.review.session import Session
 from neighbourcap.cli.main import main
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -391,6 +392,30 @@ def test_search_by_words_agrees_with_the_command(start, album, reader_dir):
     demo = start(album, model=reader_dir)
     found = neighbourcap.search_photos("a red ball", album, model=reader_dir)
     assert demo.ask("search", query="a red ball")["found"] == [demo.id(Path(path).name) for path, _ in found]
+
+
+@pytest.mark.parametrize("kind", ["ensemble", "no memory"])
+def test_any_model_is_searched_while_its_photos_are_read_and_takes_reviews(kind, album, model_dir, tmp_path):
+    pipe = neighbourcap.pipeline([model_dir] * 2 if kind == "ensemble" else model_dir)
+    if kind == "no memory":
+        pipe.model.memory = None
+    writing = {"sidecar": "txt", "embed": False, "keywords": False, "prefix": ""}
+    with closing(Session(pipe, album, tmp_path / "taught", writing)) as session:
+        assert session.gallery.step()
+        photo, *_ = session.gallery.photos.values()
+        early = session.search_similar(photo.id)
+        assert (len(early["found"]), early["message"][-2:]) == (8, "2.")
+        assert not session.gallery.step()
+        assert len(session.search_similar(photo.id)["found"]) == 10
+
+        session.correct(photo.id, "A cherry.")
+        assert photo.item.file.with_suffix(".txt").read_text().strip() == "A cherry."
+        assert (session.open(photo.id)["suggestion"] == "A cherry.") == (kind == "ensemble")
+        session.teach_name(photo.id, "Rex", "ball")
+        assert session.open(photo.id)["names"] == ["Rex"]
+        (correction,) = session.changes(9)["corrections"]
+        session.undo_correction(correction["key"])
+        assert "cherry" not in session.open(photo.id)["caption"]
 
 
 def test_only_the_page_itself_is_answered_and_only_with_its_photos(start, album):

@@ -68,10 +68,9 @@ def section_of(
 
     `features` spare the backbone. With `only_in`, no photo from outside that folder is shown.
     """
-    model, image = pipe.model, read_image(photo)
+    model, image = pipe.model, read_image(photo, _PHOTO_SIDE)
     asked = {f"return_{name}": True for name in ("neighbours", "words", "names", *model.reports)}
-    is_file = isinstance(photo, str | os.PathLike)  # which the pipeline may decode at another size
-    result = pipe(features or (photo if is_file else image), **asked)[0]
+    result = pipe(features or photo, **asked)[0]
     for item in (*result["words"], *result.setdefault("attributes", [])):
         item |= _spotlight(item["attention"], [extractor.spec for extractor in model.extractors])
     names = [neighbour["image_id"] for neighbour in result["neighbours"]]
@@ -82,7 +81,7 @@ def section_of(
         neighbour["thumbnail"] = _thumbnail(file) if file and (not only_in or file.is_relative_to(only_in)) else None
         neighbour["lent"] = [word for word, source in result["copied_words"].items() if source == neighbour["image_id"]]
     return result | {
-        "name": printable(Path(photo).name) if is_file else "Photo",
+        "name": printable(Path(photo).name) if isinstance(photo, str | os.PathLike) else "Photo",
         "photo": _data_url(small_jpeg(image, _PHOTO_SIDE), "jpeg"),
         "aspect": image.width / image.height,
         "verdict": verdict_of(result),
@@ -103,7 +102,7 @@ def _spotlight(attention: list[float] | None, specs: Sequence[FeatureSpec]) -> d
 
 def _thumbnail(file: Path) -> str | None:
     try:
-        return _data_url(small_jpeg(read_image(file), _THUMBNAIL_SIDE), "jpeg")
+        return _data_url(small_jpeg(read_image(file, _THUMBNAIL_SIDE), _THUMBNAIL_SIDE), "jpeg")
     except ImageError:
         return None
 

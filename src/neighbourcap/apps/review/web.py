@@ -115,7 +115,7 @@ async def _receive(request: Request, file: Path) -> None:
 def _preview(file: Path, picture: str | None, side: int) -> bytes:
     """`picture` only keeps a replaced photo from being answered from this cache."""
     with room_to_decode(file):
-        return small_jpeg(read_image(file), side)
+        return small_jpeg(read_image(file, side), side)
 
 
 def _for_the_page(message: object) -> str:

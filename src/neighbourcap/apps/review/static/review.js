@@ -6,7 +6,9 @@ import { $, act, ask, edit, onSubmit, undoLast } from "./page.js";
 import { loadQueue, photoBeside, queue, scrollToCurrent, showQueue } from "./queue.js";
 
 const POLL_MS = 1500;
+const MOST_BYTES = 1e9; // as in web.py, whose refusal a browser doesn't read while it is still sending
 const EMPTY = { todo: "Every photo has been reviewed.", done: "No photo has been reviewed yet.", found: "Nothing was found." };
+let openedAt = 0; // not its place by now: whoever works from the top goes on there, though newly read photos came first
 
 function draw() {
   showQueue(current?.id, (id) => act("Opening…", () => open(id)));
@@ -19,6 +21,7 @@ function draw() {
 
 async function open(id) {
   const isOther = id !== current?.id;
+  if (isOther) openedAt = queue.photos.findIndex((photo) => photo.id === id);
   try {
     showPhoto(id ? await ask("open", { photo: id }) : null, sayNot);
   } finally {
@@ -66,12 +69,11 @@ const save = () =>
   act("Saving…", async () => {
     const { id } = current;
     const caption = typed();
-    const at = queue.photos.findIndex((photo) => photo.id === id);
     const answer = await edit(isEdited() ? "correct" : "accept", { photo: id, caption });
     if (typed() === caption) forgetDraft(id);
     await loadQueue();
     const goesOn = queue.view === "todo" && queue.status.has_folder;
-    await open(goesOn ? (queue.photos[at] ?? queue.photos[0])?.id : id);
+    await open(goesOn ? (queue.photos[openedAt] ?? queue.photos[0])?.id : id);
     return answer;
   });
 
@@ -93,6 +95,7 @@ const search = (route, body, title, note = "") =>
 const drop = (file) =>
   act(`Reading ${file.name}…`, async () => {
     if (queue.status.has_folder) throw new Error("This page shows a folder. To drop photos, start the demo without one.");
+    if (file.size > MOST_BYTES) throw new Error(`${file.name} is larger than the limit of 1 GB.`);
     await open(null); // or an error would stand beside the last photo
     const { photo } = await ask(`drop?name=${encodeURIComponent(file.name)}`, file);
     queue.view = "todo";
