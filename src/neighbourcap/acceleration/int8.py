@@ -47,7 +47,7 @@ class PackedWeight:
         # Without VNNI, two products of up to 255 times a weight are added in 16 bits.
         has_vnni = any(map(processor_features().get, ("avx512_vnni", "avx_vnni")))
         codes, scales = _quantised(weight, 127 if has_vnni else 63)
-        codes = torch.ops.onednn.qlinear_prepack(codes.contiguous(), rows and [rows, weight.shape[1]])
+        codes = torch.ops.onednn.qlinear_prepack(codes.contiguous(), [rows, weight.shape[1]] if rows else None)
         self._parts = codes, scales.flatten(), torch.zeros(len(weight), dtype=torch.long)
 
     def times(self, codes: Tensor, scale: float, zero: int, bias: Tensor | None = None, gelu: bool = False) -> Tensor:

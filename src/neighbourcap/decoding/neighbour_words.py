@@ -22,6 +22,7 @@ BY_MATCH = (0.0, 0.1, 0.4, 1.0, 2.0)
 LONE_WEIGHT, MOST_FAVOUR, MOST_OFFER = 0.002, 3.0, 100.0
 OFFER_BY_MATCH = (0.0, 0.0, 0.0, 1.0, 2.0)
 _CONTEXT = len(BY_MATCH) - 1
+_VOTES_FROM = 1.0  # in closeness; the votes of farther entries would cost time and change next to nothing
 _NO_TOKEN, _NEGLIGIBLE = -1, 0.01
 
 
@@ -80,7 +81,7 @@ def votes_of(image: Retrieved, encoder: CaptionEncoder) -> Votes:
     stream, places, owners = [_NO_TOKEN], list[int](), list[int]()
     is_offered, lone = list[bool](), LONE_WEIGHT * image.distinctness**POWER
     for owner, entry in enumerate(image.entries):
-        for ids in encoder.tokens(entry.captions):
+        for ids in encoder.tokens(entry.captions) if image.closeness[owner] > _VOTES_FROM else ():
             # Padded as the caption so far is, so that a match back to the start counts as a long one.
             stream += [pad] * (_CONTEXT - 1) + [start]
             places += range(len(stream), len(stream) + len(ids) + 1)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...text.tokenizers import SpecialTokens
+from ..attention import widened
 from ..decoders.base import Context, Decoder, Rows, State, Step
 from ..decoders.loop_linear import LoopLinear
 from ..refiners import Nodes
@@ -53,14 +54,14 @@ class PointingModel(SequenceModel):
         query, by_match = self.query(output).split([_WIDTH, len(_BY_MATCH)], dim=1)
         agrees = rows.of_image(context["neighbour_history"]) == recent[:, None]
         matched = agrees.cumprod(2, dtype=torch.uint8).sum(2)
-        scores = rows.by_row(rows.by_image(query * _WIDTH**-0.5) @ context["neighbour_keys"].to(query.dtype).mT).float()
-        scores = scores + (by_match.float() + scores.new_tensor(_BY_MATCH)).gather(1, matched)
+        scores = rows.by_row(rows.by_image(query * _WIDTH**-0.5) @ context["neighbour_keys"].to(query.dtype).mT)
+        scores = widened(scores) + (widened(by_match) + scores.new_tensor(_BY_MATCH)).gather(1, matched)
         tokens = rows.of_image(context["neighbour_tokens"])
         scores = scores.clamp_max(_LOUDEST).masked_fill(tokens == self.special.pad, _NEVER)
-        return Step(torch.cat([output.float(), scores, tokens.float()], dim=1), (*inner_state, recent), looked)
+        return Step(torch.cat([widened(output), scores, tokens.to(scores.dtype)], dim=1), (*inner_state, recent), looked)
 
     def logits(self, outputs: Tensor) -> Tensor:
-        own = super().logits(outputs[:, : self.hidden_size].to(self.word_key.weight.dtype)).float()
+        own = widened(super().logits(outputs[:, : self.hidden_size].to(self.word_key.weight.dtype)))
         if outputs.shape[1] == self.hidden_size:
             return own
         scores, tokens = outputs[:, self.hidden_size :].chunk(2, dim=1)
