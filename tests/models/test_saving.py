@@ -210,11 +210,14 @@ def test_saving_mends_a_damaged_embedded_backbone(ensemble_dir, photo_files, tmp
 
 
 FROM_THE_HUB = """
-import sys
+import os, sys
 from huggingface_hub import constants
 assert constants.ENDPOINT.startswith("http://127.0.0.1:")
 from neighbourcap.cli.main import main
-print([main(["caption", sys.argv[1], "--model", name]) for name in sys.argv[2:]])
+def caption(name):
+    os.environ["NEIGHBOURCAP_CACHE"] = os.path.join(os.environ["HF_HOME"], name)  # a cached photo needs no backbone
+    return main(["caption", sys.argv[1], "--model", name])
+print([caption(name) for name in sys.argv[2:]])
 """
 
 

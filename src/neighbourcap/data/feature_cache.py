@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -29,7 +29,9 @@ from ..storage import (
     write_json,
     writing,
 )
-from ..vision.feature_spec import FeatureSpec
+
+if TYPE_CHECKING:
+    from ..vision.feature_spec import FeatureSpec
 from .cache_index import CacheIndex, Place
 
 logger = logging.getLogger(__name__)
@@ -53,7 +55,7 @@ def _give_up(lock: FileLock) -> None:
 class FeatureCache:
     """One folder per `FeatureSpec`. A shard is an array of regions and a list of its images, which is written last."""
 
-    def __init__(self, spec: FeatureSpec, cache_dir: CacheDir = None) -> None:
+    def __init__(self, spec: "FeatureSpec", cache_dir: CacheDir = None) -> None:
         self.spec = spec
         self.folder = cache_root(cache_dir) / spec.fingerprint[:16]
         self._places: dict[str, Place] = {}  # of the images that were found whole
