@@ -28,7 +28,9 @@ class Row(NamedTuple):
     title: str
     settings: dict[str, Any]
     reads_text: bool = True  # whether its memory holds the captions without photos
-    model_of: str | None = None  # the row whose model it decodes with the memory
+    model_of: str | None = None  # the row whose model it uses
+    decoding: dict[str, Any] = PLAIN_SEARCH
+    neighbours: int | None = None  # how many it reads when it captions, if not as many as in training
 
 
 AIA = {"refiner": "aia", "num_neighbours": 6, "captions_per_neighbour": 2}
@@ -38,7 +40,8 @@ ROWS = {
     "aia": Row("With AiA, reading the photos and the text", AIA),
     "aia-photos": Row("With AiA, reading only the photos, as in the paper", AIA, reads_text=False),
     "pointer": Row("With AiA and the neighbour pointer, reading the photos and the text", POINTER),
-    "decoding": Row("No AiA, but decoding with the photos and the text", {}, model_of="alone"),
+    "pointer-20": Row("The same model, reading 20 neighbours and not 9", {}, model_of="pointer", neighbours=20),
+    "decoding": Row("No AiA, but decoding with the photos and the text", {}, model_of="alone", decoding={}),
 }
 BASELINE = "alone"
 
@@ -59,18 +62,20 @@ def trained(name: str, stage: str, data: Any, args: argparse.Namespace) -> Any:
 
 
 def fill_in(name: str, data: Any, args: argparse.Namespace) -> None:
-    owner = ROWS[name].model_of or name
+    row = ROWS[name]
+    owner = row.model_of or name
     with suppress(Timeout), FileLock(args.output_dir / f".{owner}.lock").acquire(blocking=False):  # another copy's
         for stage in STAGES:
-            if not (file := args.output_dir / f"{name}-{stage}.json").exists():
-                model, decoding = trained(owner, stage, data, args), PLAIN_SEARCH if owner == name else {}
+            if not (file := args.output_dir / args.split / f"{name}-{stage}.json").exists():
+                model = trained(owner, stage, data, args)
+                model.config.num_neighbours = row.neighbours or model.config.num_neighbours
                 processes = Processes.alone(model.device)
-                splits = cached_splits(model, data["validation"], None, processes)
-                write_json(file, predict(model, splits, processes, 100, **decoding).captions)
+                splits = cached_splits(model, data[args.split], None, processes)
+                write_json(file, predict(model, splits, processes, 50, **row.decoding).captions)
 
 
-def table(validation: Any, folder: Path) -> str:
-    references = dict(zip(validation["image_id"], validation["captions"], strict=True))
+def table(scored: Any, folder: Path) -> str:
+    references = dict(zip(scored["image_id"], scored["captions"], strict=True))
     lines = [["Row", "After XE", "Difference", "After SCST", "Difference"], ["---"] * 5]
     for name in (name for name in ROWS if (folder / f"{name}-{STAGES[-1]}.json").exists()):
         cells = [ROWS[name].title]
@@ -93,6 +98,7 @@ def main() -> None:
     parser.add_argument("data")
     parser.add_argument("--text", required=True, help="captions without photos, for the memory")
     parser.add_argument("--output_dir", type=Path, required=True)
+    parser.add_argument("--split", default="validation")
     parser.add_argument("--steps", type=int, default=600)
     parser.add_argument("--scst_steps", type=int, default=150)
     parser.add_argument("--recipe", default="default", help="what the rows don't set themselves")
@@ -106,7 +112,7 @@ def main() -> None:
     data = neighbourcap.load_captions(args.data)
     for name in dict.fromkeys([BASELINE, *args.only]):
         fill_in(name, data, args)
-    print(table(data["validation"], args.output_dir))
+    print(table(data[args.split], args.output_dir / args.split))
 
 
 if __name__ == "__main__":

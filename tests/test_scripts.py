@@ -33,7 +33,7 @@ def test_the_ablation_goes_on_where_it_stopped(script, toy_dir, two_towers, tmp_
     script(*command, "--only", "aia")
     table = script(*command).splitlines()
     assert steps == [0, 1, 0] * 4
-    assert [line.count(" to ") for line in table[2:]] == [0, 2, 2, 2, 2]
+    assert [line.count(" to ") for line in table[2:]] == [0, 2, 2, 2, 2, 2]
     models = [neighbourcap.pipeline(tmp_path / "rows" / row / "scst").model for row in ("alone", "aia", "aia-photos")]
     assert [(model.config.refiner, len(model.memory)) for model in models] == [(None, 42), ("aia", 42), ("aia", 40)]
     with pytest.raises(SystemExit):
