@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 from contextlib import closing
 from pathlib import Path
 from unittest.mock import Mock
@@ -91,6 +92,19 @@ def test_text_stays_text_under_any_file_name(tmp_path, kind, name):
     assert stored(photo, kind) == text
     with PhotoTexts(**kind) as texts:
         assert texts.read(item_of(photo)) == PhotoText(text, [], is_ours=True)
+
+
+def test_our_plain_sidecar_is_what_exiftool_would_write(photo):
+    edit(photo, "-EXIF:ImageDescription=Mine & <yours>", "-TagsList=a/b", "-XMP-xmp:Rating=3")
+    other = Path(shutil.copy(photo, photo.with_name("b.jpg")))
+    edit(place(other, XMP), "-XMP-xmp:Label=Red", "-XMP-xmp:Rating=3")
+    for caption, words in (("A dog.", ["dog", "R&D"]), ("A \x07cat.", ["R&D", "cat"])):
+        for file in (photo, other):
+            run(file, caption, words, **XMP, keywords=True, if_captioned="append", renew=True)
+        assert tags(place(photo, XMP)) | {"XMP-xmp:Label": "Red"} == tags(place(other, XMP))
+    assert "ExifTool" not in place(photo, XMP).read_text("utf-8")
+    checked = subprocess.run(["exiftool", "-s3", "-validate", place(photo, XMP)], capture_output=True, text=True)
+    assert checked.stdout.strip() == "OK"
 
 
 def test_alt_text_is_short_and_a_persons_own_stays(photo):

@@ -1,7 +1,6 @@
 """The sink behind `--sidecar` and `--embed`: what each photo's files should get, and what they keep."""
 
 import logging
-import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -26,7 +25,7 @@ SIDECARS = ("xmp", "txt", "caption")
 IF_CAPTIONED = ("skip", "append", "replace")
 _BY_HAND = "hand"
 _MAX_PREFIX_CHARACTERS = 1000
-_MAX_WRITERS = 4
+_WRITERS = 4  # they mostly wait, for the disk or for ExifTool
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,7 @@ class PhotoTexts:
         self.failed: set[str] = set()  # the paths of the inputs that `store` had to skip
         self._keywords, self._mode, self._renew, self._strict = keywords, if_captioned, renew, strict
         self._places = PhotoPlaces(sidecar, embed)
-        self._writers = ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_WRITERS))
+        self._writers = ThreadPoolExecutor(_WRITERS)
 
     def __enter__(self) -> Self:
         return self

@@ -1,4 +1,4 @@
-"""An XMP sidecar, and the metadata inside a photo. ExifTool writes both, and keeps all that we don't name."""
+"""An XMP sidecar, and the metadata inside a photo. ExifTool edits both, and keeps all that we don't name."""
 
 import errno
 import json
@@ -12,6 +12,7 @@ from pathlib import Path
 from ..data.metadata.exiftool import ExifTool
 from ..data.metadata.reading import ALT_TEXT, DESCRIPTION, MARK, RATING, TIFF_DESCRIPTION, read_photo, read_xmp
 from ..data.metadata.texts import HIERARCHY, SUBJECT, TAGS_LIST, Texts
+from .plain_xmp import plain_xmp
 from .replacing import Version, replacing
 
 EMBEDDABLE_SUFFIXES = frozenset(
@@ -31,11 +32,14 @@ class XmpSidecar:
         return read_xmp(text) if text else Texts()
 
     def write(self, old: Texts, new: Texts, version: Version) -> None:
+        text = self._text() if version else ""
         with replacing(self.path, version, ".xmp") as partial:
-            if version and (text := self._text()):
+            if text in ("", plain_xmp(old).strip()):
+                partial.write_bytes(_NOT_XML.sub(" ", plain_xmp(new)).encode(errors="replace"))
+            else:
                 partial.write_bytes(text.encode())
-            _edit(self.tool, partial, old, new)
-        if not new.mark and "rdf:Description" not in self._text():  # an undo has emptied it
+                _edit(self.tool, partial, old, new)
+        if not new.mark and self._text() == plain_xmp(Texts()).strip():  # an undo has emptied it
             self.path.unlink()
 
     def _text(self) -> str:

@@ -1,4 +1,4 @@
-"""ExifTool, kept running: it takes fifty times as long to start as to read a file."""
+"""ExifTool, kept running: it takes far longer to start than to read a file."""
 
 import os
 import shutil

@@ -40,7 +40,7 @@ def is_filler(description: str) -> bool:
 
 
 def read_xmp(content: bytes | str) -> Texts:
-    """Raises `ValueError` for what isn't XMP. ExifTool would read half of a damaged file, and is ten times slower."""
+    """Raises `ValueError` for what isn't XMP. ExifTool would read half of a damaged file, and is slower."""
     try:
         root = ElementTree.fromstring(content)
     except (ElementTree.ParseError, LookupError) as error:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 from unicodedata import normalize
 
@@ -36,7 +36,7 @@ class Mark:
     suffix: str = ""  # the photo's, since `a.txt` could be for `a.jpg` or for `a.png`
 
     def dumps(self) -> str:
-        stored = {name: value for name, value in asdict(self).items() if value != getattr(Mark, name)}
+        stored = {name: value for name, value in vars(self).items() if value != getattr(Mark, name)}
         return json.dumps({"format_version": _VERSION, **stored}, separators=(",", ":"))
 
     @classmethod
