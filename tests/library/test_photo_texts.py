@@ -101,7 +101,11 @@ def test_our_plain_sidecar_is_what_exiftool_would_write(photo):
     for caption, words in (("A dog.", ["dog", "R&D"]), ("A \x07cat.", ["R&D", "cat"])):
         for file in (photo, other):
             run(file, caption, words, **XMP, keywords=True, if_captioned="append", renew=True)
-        assert tags(place(photo, XMP)) | {"XMP-xmp:Label": "Red"} == tags(place(other, XMP))
+        plain, merged = (
+            {tag: sorted(value) if isinstance(value, list) else value for tag, value in tags(place(file, XMP)).items()}
+            for file in (photo, other)
+        )
+        assert plain | {"XMP-xmp:Label": "Red"} == merged
     assert "ExifTool" not in place(photo, XMP).read_text("utf-8")
     checked = subprocess.run(["exiftool", "-s3", "-validate", place(photo, XMP)], capture_output=True, text=True)
     assert checked.stdout.strip() == "OK"

@@ -58,7 +58,9 @@ class PointingModel(SequenceModel):
         scores = widened(scores) + (widened(by_match) + scores.new_tensor(_BY_MATCH)).gather(1, matched)
         tokens = rows.of_image(context["neighbour_tokens"])
         scores = scores.clamp_max(_LOUDEST).masked_fill(tokens == self.special.pad, _NEVER)
-        return Step(torch.cat([widened(output), scores, tokens.to(scores.dtype)], dim=1), (*inner_state, recent), looked)
+        return Step(
+            torch.cat([widened(output), scores, tokens.to(scores.dtype)], dim=1), (*inner_state, recent), looked
+        )
 
     def logits(self, outputs: Tensor) -> Tensor:
         own = widened(super().logits(outputs[:, : self.hidden_size].to(self.word_key.weight.dtype)))
