@@ -84,7 +84,7 @@ class _ForLibrary(CaptionPipeline):
     """A view of the caller's pipeline, which gives the evidence and puts the prefix before each finished caption."""
 
     def __init__(self, pipe: CaptionPipeline, prefix: str, keywords: bool) -> None:
-        vars(self).update(vars(pipe))
+        self.__dict__ = dict(vars(pipe))
         self._prefix = prefix
         self.gives_keywords = keywords and "keywords" in pipe.model.reports
         if keywords and not self.gives_keywords:
