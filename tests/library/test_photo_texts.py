@@ -271,12 +271,13 @@ def test_embedding_keeps_the_pixels_and_the_other_metadata(tmp_path, suffix):
     assert list(tmp_path.iterdir()) == [photo]
 
 
-def test_embedding_follows_links_and_content_and_spares_what_is_read_only(photo, tmp_path):
+def test_embedding_follows_links_and_content_and_spares_what_is_read_only(photo, tmp_path, monkeypatch):
     (link := photo.with_name("link.jpg")).symlink_to(draw(tmp_path / "real.png"))
     run(link, **EMBED)
     assert link.is_symlink()
     assert description(tmp_path / "real.png") == "A dog."
     photo.chmod(0o444)
+    monkeypatch.setattr(os, "access", lambda path, _: bool(Path(path).stat().st_mode & 0o200))  # root may write all
     with pytest.raises(ImageError, match="read-only"):
         run(photo, **EMBED)
     with pytest.raises(ImageError, match="Use --sidecar xmp"):

@@ -48,7 +48,7 @@ def left_alone(path: Path) -> Iterator[None]:
 def replacing(path: Path, version: Version, suffix: str = "") -> Iterator[Path]:
     """Yield a hidden path, which takes the place of `path` if that is still at `version`. A link stays a link."""
     target = path.resolve() if path.is_symlink() else path.absolute()
-    if version and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
+    if version and not os.access(target, os.W_OK):
         raise ValueError("it is read-only")
     partial = target.with_name(f"{_PARTIAL}{unique_name()}{suffix}")
     try:
