@@ -24,6 +24,13 @@ def script(monkeypatch, capsys):
     return run
 
 
+@pytest.mark.parametrize("name", sorted(file.name for file in SCRIPTS.glob("*.py")))
+def test_every_script_still_finds_what_it_imports(name, script, monkeypatch):
+    monkeypatch.syspath_prepend(SCRIPTS)
+    with pytest.raises(SystemExit, match="0"):
+        script(name, "--help")
+
+
 def test_the_ablation_goes_on_where_it_stopped(script, toy_dir, two_towers, tmp_path, monkeypatch):
     (tmp_path / "text.txt").write_text("A red orb on snow.\nA blue orb on coal.")
     command = ["ablations.py", toy_dir, "--text", tmp_path / "text.txt", "--output_dir", tmp_path / "rows"]

@@ -1,5 +1,6 @@
 """From a folder of new JPEG files to captions, against the backbone alone."""
 
+import os
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,6 @@ from PIL import Image
 from transformers import AutoConfig
 
 import neighbourcap
-from neighbourcap.library.job import caption_files
 from neighbourcap.vision.downloads import weights_source
 from neighbourcap.vision.families import family_of
 
@@ -43,7 +43,12 @@ def contenders(model: str, source: Path | None, folder: Path) -> dict[str, Work]
 
     def job(captioner: Any, photos: Path) -> Work:
         """With an empty feature cache each time."""
-        return lambda: caption_files(captioner, [photos], cache_dir=tempfile.mkdtemp(dir=folder))
+
+        def work() -> object:
+            os.environ["NEIGHBOURCAP_CACHE"] = tempfile.mkdtemp(dir=folder)
+            return neighbourcap.caption_photos(photos, captioner)
+
+        return work
 
     return {
         "ours": job(pipe, small),

@@ -12,7 +12,6 @@ import torch
 from neighbourcap import AiAConfig, CaptionTrainingArguments
 from neighbourcap.data.processes import Processes
 from neighbourcap.metrics.reward import CiderReward
-from neighbourcap.text.tokenizers import EOS_ID
 from neighbourcap.training.loop.stepper import Stepper
 from neighbourcap.training.model_setup import new_model
 from neighbourcap.training.objectives import CrossEntropy, SelfCritical
@@ -52,7 +51,7 @@ class Ours:
         text = {"tokenizer_type": "word", "min_word_count": 1, "max_caption_tokens": LONGEST, "share_embeddings": False}
         config = AiAConfig(**sizes, **text, attention="additive", dropout=DROPOUT, refiner=None, num_neighbours=0)
         model = new_model(config, RegionExtractor(self.inputs.spec), self.inputs.split)
-        model.language_model.output.bias.data[EOS_ID] = END_BIAS
+        model.language_model.output.bias.data[model.special.end] = END_BIAS
         return model
 
     def _steps(self, objective: str) -> Work:

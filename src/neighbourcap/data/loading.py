@@ -34,6 +34,7 @@ def load_captions(
     allow_urls: bool = False,
     subset: str | None = None,
     revision: str | None = None,
+    skip_unedited: bool = False,
 ) -> DatasetDict:
     """Read captioned images, finding the layout from the content. What has to be skipped is logged.
 
@@ -52,6 +53,7 @@ def load_captions(
         allow_urls: Download images that are given by URL.
         subset: The configuration of a Hub data set that has several.
         revision: The branch, tag or commit of a Hub data set.
+        skip_unedited: Leave out captions that are as `neighbourcap caption` wrote them.
 
     Returns:
         The non-empty ones of `train`, `validation` and `test`, with the columns `image_id`, `image` (or `features`),

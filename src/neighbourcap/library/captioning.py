@@ -46,7 +46,7 @@ def caption_photos(
         output: A .csv, .jsonl or COCO results .json file.
         strict: Raise at the first photo that can't be read or written, instead of skipping it.
         batch_size: How many photos are captioned at once.
-        on_rows: Gets each stored batch: a `path`, a `caption` and the evidence for each photo.
+        on_rows: Gets each stored batch: a `path`, a `caption`, its `names` and its `familiarity` for each photo.
         options: Options of `pipeline`, such as `memory` or `num_beams`.
 
     Returns:
@@ -56,7 +56,7 @@ def caption_photos(
         raise SettingError(f"The pipeline is made already, so give {', '.join(options)} to `pipeline`.")
     with PhotoTexts(sidecar, embed, keywords, prefix, if_captioned, renew, strict) as texts:
         pipe = model if isinstance(model, CaptionPipeline) else pipeline(model, **options)
-        captioner = _ForLibrary(pipe, texts.prefix, keywords)
+        captioner = _ForLibrary(pipe, texts.prefix, keywords, with_evidence=bool(output))
         if if_captioned == "replace":
             texts.source = digest_json(captioner.fingerprints())
 
@@ -83,15 +83,16 @@ def caption_photos(
 class _ForLibrary(CaptionPipeline):
     """A view of the caller's pipeline, which gives the evidence and puts the prefix before each finished caption."""
 
-    def __init__(self, pipe: CaptionPipeline, prefix: str, keywords: bool) -> None:
+    def __init__(self, pipe: CaptionPipeline, prefix: str, keywords: bool, with_evidence: bool) -> None:
         self.__dict__ = dict(vars(pipe))
-        self._prefix = prefix
+        # The full evidence takes a second pass through the decoder, and only a table keeps it.
+        self._prefix, self._evidence = prefix, "return_neighbours" if with_evidence else "return_familiarity"
         self.gives_keywords = keywords and "keywords" in pipe.model.reports
         if keywords and not self.gives_keywords:
             logger.warning("This model finds no keywords, so only taught names are written as such.")
 
     def __call__(self, inputs: Any, *_: Any, **__: Any) -> Any:
-        reports = {"return_neighbours": True, "return_names": True, "return_keywords": self.gives_keywords}
+        reports = {self._evidence: True, "return_names": True, "return_keywords": self.gives_keywords}
         results = super().__call__(inputs, len(inputs), **reports)
         return [[first | {"generated_text": self._prefix + first["generated_text"]}] for first, *_ in results]
 
