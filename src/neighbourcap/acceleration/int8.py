@@ -50,10 +50,10 @@ class PackedWeight:
         codes = torch.ops.onednn.qlinear_prepack(codes.contiguous(), [rows, weight.shape[1]] if rows else None)
         self._parts = codes, scales.flatten(), torch.zeros(len(weight), dtype=torch.long)
 
-    def times(self, codes: Tensor, scale: float, zero: int, bias: Tensor | None = None, gelu: bool = False) -> Tensor:
+    def times(self, codes: Tensor, scale: float, zero: int, bias: Tensor | None = None) -> Tensor:
         """`codes` are bytes that stand for `scale * (codes - zero)`."""
-        after = ("gelu", [], "tanh") if gelu else ("none", [], "")
-        return torch.ops.onednn.qlinear_pointwise(codes, scale, zero, *self._parts, bias, 1.0, 0, torch.float32, *after)
+        output: tuple[object, ...] = (1.0, 0, torch.float32, "none", [], "")
+        return torch.ops.onednn.qlinear_pointwise(codes, scale, zero, *self._parts, bias, *output)
 
 
 def as_bytes(rows: Tensor, factor: Tensor | float, zero: int) -> Tensor:

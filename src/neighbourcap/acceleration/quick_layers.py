@@ -15,12 +15,13 @@ class QuickLinear(nn.Linear):
 
 
 class QuickGELU(GELUTanh):
-    """(1 + tanh(x)) / 2 is sigmoid(2x), which torch computes several times faster."""
-
     def forward(self, inputs: Tensor) -> Tensor:
-        if not inputs.is_cpu:
-            return super().forward(inputs)
-        return (inputs * inputs).mul_(_GELU_CUBIC).add_(_GELU_LINEAR).mul_(inputs).sigmoid_().mul_(inputs)
+        return gelu(inputs) if inputs.is_cpu else super().forward(inputs)
+
+
+def gelu(inputs: Tensor) -> Tensor:
+    """(1 + tanh(x)) / 2 is sigmoid(2x), which torch computes several times faster. oneDNN's own is slower too."""
+    return (inputs * inputs).mul_(_GELU_CUBIC).add_(_GELU_LINEAR).mul_(inputs).sigmoid_().mul_(inputs)
 
 
 def quicken(backbone: nn.Module) -> None:

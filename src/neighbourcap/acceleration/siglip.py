@@ -10,6 +10,7 @@ from transformers.modeling_outputs import BaseModelOutputWithPooling
 
 from .int8 import PackedWeight, as_bytes
 from .products import linear
+from .quick_layers import gelu
 
 _BLOCK = 32
 _LOWEST_GELU, _GELU_ZERO = 0.17, 16
@@ -29,17 +30,17 @@ def _rotated(rows: Tensor, rotation: Tensor) -> Tensor:
 
 
 class _AfterNorm:
-    """A norm and a linear layer. All rows then share a scale, so the product can add the bias and the activation."""
+    """A norm and a linear layer. All rows then share a scale, so the product itself can add the bias."""
 
-    def __init__(self, norm: nn.LayerNorm, weight: Tensor, bias: Tensor, tokens: int, with_gelu: bool) -> None:
-        self.norm, self.bias, self.with_gelu, self.rotation = norm, bias, with_gelu, _rotation()
+    def __init__(self, norm: nn.LayerNorm, weight: Tensor, bias: Tensor, tokens: int) -> None:
+        self.norm, self.bias, self.rotation = norm, bias, _rotation()
         self.weight = PackedWeight(_rotated(weight, self.rotation), tokens)
 
     def __call__(self, hidden: Tensor) -> Tensor:
         rows = _rotated(self.norm(hidden), self.rotation)
         lowest, highest = map(float, rows.aminmax())
         scale = max(highest, -lowest, 1e-12) / 127
-        return self.weight.times(as_bytes(rows, 1 / scale, 128), scale, 128, self.bias, self.with_gelu)
+        return self.weight.times(as_bytes(rows, 1 / scale, 128), scale, 128, self.bias)
 
 
 class _Block:
@@ -52,8 +53,8 @@ class _Block:
         if attention.head_dim % _BLOCK == 0:  # attention only mixes values, so they can be rotated once and for all
             weights = *weights[:2], _rotated(weights[2].T, rotation).T
             biases, out = (*biases[:2], _rotated(biases[2], rotation)), _rotated(out, rotation)
-        self.attend = _AfterNorm(layer.layer_norm1, torch.cat([*weights]), torch.cat([*biases]), tokens, False)
-        self.widen = _AfterNorm(layer.layer_norm2, mlp.fc1.weight, mlp.fc1.bias, tokens, True)
+        self.attend = _AfterNorm(layer.layer_norm1, torch.cat([*weights]), torch.cat([*biases]), tokens)
+        self.widen = _AfterNorm(layer.layer_norm2, mlp.fc1.weight, mlp.fc1.bias, tokens)
         self.out, self.out_bias = PackedWeight(out, tokens), attention.out_proj.bias
         self.narrow, self.narrow_bias = PackedWeight(mlp.fc2.weight, tokens), mlp.fc2.bias
 
@@ -64,7 +65,7 @@ class _Block:
         products = self.out.times(as_bytes(seen, 1 / scales, 128), 1.0, 128)
         hidden.add_(self.out_bias).addcmul_(products, scales)
 
-        wide = self.widen(hidden)
+        wide = gelu(self.widen(hidden))
         scales = wide.amax(1, keepdim=True).div_(255 - _GELU_ZERO).clamp_min_(_LOWEST_GELU / _GELU_ZERO)
         products = self.narrow.times(as_bytes(wide, 1 / scales, _GELU_ZERO), 1.0, _GELU_ZERO)
         hidden.add_(self.narrow_bias).addcmul_(products, scales)
