@@ -52,6 +52,11 @@ FULL_MODEL_FILE = "predictions_full_model.json"
 METRICS = ["bleu", "meteor", "rouge_l", "cider"]
 
 
+def exact_pipeline(model: Any) -> Any:
+    """int8 rounds differently from one processor to the next, and a card's captions should be the same on all."""
+    return neighbourcap.pipeline(model, backbone_precision="float32")
+
+
 def claim(folder: Path, fingerprints: dict[str, str]) -> None:
     """Predictions that are there already are kept, so they must be this model's."""
     file = folder / "fingerprints.json"
@@ -91,7 +96,7 @@ def main() -> None:
     parser.add_argument("--trained_on", default="the training split alone")
     parser.add_argument("--output_dir", type=Path, required=True)
     args = parser.parse_args()
-    pipe, test = neighbourcap.pipeline(args.model), neighbourcap.load_captions(args.data)["test"]
+    pipe, test = exact_pipeline(args.model), neighbourcap.load_captions(args.data)["test"]
     claim(args.output_dir, pipe.fingerprints())
     columns = {
         heading: scores_of(pipe.model, test, args.output_dir / name, options)
@@ -100,15 +105,15 @@ def main() -> None:
     own, name = columns["Own decoding"], args.output_dir.name
     low, high = own["intervals"]["cider"]
     scores = (
-        f"On the {own['images']} test images of {args.data_name}. The model's own decoding uses "
-        f"its memory, and only plain beam search compares with the papers.\n\n{card.score_table(columns)}\n\n"
+        f"On the {own['images']} test images of {args.data_name}, with the backbone in float32. The model's own "
+        f"decoding uses its memory, and only plain beam search compares with the papers.\n\n{card.score_table(columns)}\n\n"
         f"The 95% interval of the first CIDEr is {low:.1f} to {high:.1f}. To check a column:\n\n```bash\n"
         + "".join(f"neighbourcap score {file} --references DATA\n" for file in DECODINGS)
         + "```"
     )
     if args.made_from:
         decoding = {name: pipe.model.setting(name) for name in PLAIN_SEARCH}  # so that only the shrinking differs
-        full = scores_of(neighbourcap.pipeline(args.made_from).model, test, args.output_dir / FULL_MODEL_FILE, decoding)
+        full = scores_of(exact_pipeline(args.made_from).model, test, args.output_dir / FULL_MODEL_FILE, decoding)
         scores += f"\n\nThe full model that it was made from scores {full['cider']:.2f} CIDEr with the same decoding."
     runs = [args.made_from] if args.made_from else [*map(Path, args.model)]
     members = f"Its members are {', '.join(card.code(str(run)) for run in runs)}.\n\n" if len(runs) > 1 else ""

@@ -1,7 +1,13 @@
 """ExifTool as a person would run it, to prepare files and to read back what was written."""
 
 import json
+import shutil
 import subprocess
+
+import pytest
+
+IS_MISSING, REASON = not shutil.which("exiftool"), "needs ExifTool on PATH"
+needs_exiftool = pytest.mark.skipif(IS_MISSING, reason=REASON)
 
 # Written for these tests, in the layouts of darktable and of Lightroom.
 DARKTABLE = """<?xml version="1.0" encoding="UTF-8"?>
@@ -50,6 +56,8 @@ def description(file):
 
 
 def edit(file, *changes):
+    if IS_MISSING:
+        pytest.skip(REASON)
     subprocess.run(["exiftool", "-quiet", "-overwrite_original", *changes, file], check=True)
 
 

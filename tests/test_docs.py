@@ -6,6 +6,7 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
+import exif
 import pytest
 import toy_world
 
@@ -26,6 +27,8 @@ def test_the_snippets_run(
     page, request, model_dir, attribute_dir, toy_dir, backbone_dir, photo_files, tmp_path, monkeypatch
 ):
     """In the toy world, so that nothing is downloaded."""
+    if page.name == "library.md" and exif.IS_MISSING:
+        pytest.skip(exif.REASON)
     folders = {"runs/attribute": attribute_dir, "user/name": model_dir, "my-folder": toy_dir}
     folders |= {"runs/reader": request.getfixturevalue("reader_dir")} if page.name == "text.md" else {}
     starter = request.getfixturevalue("open_dir") if page.name == "keywords.md" else model_dir

@@ -24,7 +24,7 @@ needs_data = pytest.mark.skipif(not DATA.is_dir(), reason=f"needs {DATA}")
 
 @pytest.fixture(scope="module")
 def pipe():
-    return neighbourcap.pipeline()
+    return neighbourcap.pipeline(backbone_precision="float32")  # as its card was written
 
 
 def test_it_is_small_and_is_the_model_of_its_card(pipe):

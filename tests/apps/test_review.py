@@ -19,6 +19,7 @@ import pytest
 import requests
 import toy_world
 import uvicorn
+from exif import needs_exiftool
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -28,7 +29,6 @@ from neighbourcap.cli.main import main
 
 STORED = Path(__file__).parents[1] / "stored"
 MARKUP = '<img src=x onerror="document.title=1"> & <b>bold</b>'
-needs_exiftool = pytest.mark.skipif(not shutil.which("exiftool"), reason="needs ExifTool on PATH")
 
 
 class Demo:

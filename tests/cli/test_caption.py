@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from exif import contents, description, edit, tags
+from exif import contents, description, edit, needs_exiftool, tags
 
 import neighbourcap
 from neighbourcap.cli.main import main
@@ -46,6 +46,7 @@ def test_a_wrong_path_or_output_is_refused_before_the_model_is_loaded(tmp_path, 
     assert "captions.xlsx" in capsys.readouterr().err
 
 
+@needs_exiftool
 def test_a_library_is_written_taught_moved_and_renewed(model, photo_files, tmp_path, capsys, monkeypatch):
     (folder := tmp_path / "photos").mkdir()
     first, second, third = (Path(shutil.copy(photo, folder)).name for photo in photo_files[:3])

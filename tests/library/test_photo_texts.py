@@ -8,7 +8,7 @@ from unittest.mock import Mock
 import numpy as np
 import pillow_heif
 import pytest
-from exif import DARKTABLE, LIGHTROOM, contents, description, edit, tags
+from exif import DARKTABLE, LIGHTROOM, contents, description, edit, needs_exiftool, tags
 from PIL import Image
 
 from neighbourcap.data.metadata.exiftool import ExifTool
@@ -16,6 +16,8 @@ from neighbourcap.errors import ImageError, MissingExtraError, SettingError
 from neighbourcap.library import photo_places
 from neighbourcap.library.inputs import Input
 from neighbourcap.library.photo_texts import PhotoText, PhotoTexts
+
+pytestmark = needs_exiftool
 
 XMP, TXT, EMBED = {"sidecar": "xmp"}, {"sidecar": "txt"}, {"embed": True}
 KINDS = pytest.mark.parametrize("kind", [XMP, TXT, EMBED], ids=["xmp", "txt", "embed"])

@@ -24,6 +24,8 @@ from pathlib import Path
 from neighbourcap.library.inputs import Input
 from neighbourcap.library.photo_texts import PhotoTexts
 
+pytestmark = needs_exiftool
+
 sidecar, most_bytes, *files = sys.argv[1:]
 resource.setrlimit(resource.RLIMIT_FSIZE, (int(most_bytes),) * 2)
 with PhotoTexts(sidecar or None, embed=sidecar != "xmp", renew=True, strict=True) as texts:

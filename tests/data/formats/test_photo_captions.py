@@ -1,10 +1,12 @@
 import pytest
 from caption_layouts import read_captions, write, write_photos
-from exif import edit
+from exif import edit, needs_exiftool
 
 from neighbourcap.errors import DataError
 from neighbourcap.library.inputs import Input
 from neighbourcap.library.photo_texts import PhotoTexts
+
+pytestmark = needs_exiftool
 
 
 def test_captions_inside_photos_and_in_sidecars_are_read_together(tmp_path, monkeypatch):
