@@ -106,7 +106,8 @@ def main() -> None:
     low, high = own["intervals"]["cider"]
     scores = (
         f"On the {own['images']} test images of {args.data_name}, with the backbone in float32. The model's own "
-        f"decoding uses its memory, and only plain beam search compares with the papers.\n\n{card.score_table(columns)}\n\n"
+        f"decoding uses its memory, and only plain beam search compares with the papers.\n\n"
+        f"{card.score_table(columns)}\n\n"
         f"The 95% interval of the first CIDEr is {low:.1f} to {high:.1f}. To check a column:\n\n```bash\n"
         + "".join(f"neighbourcap score {file} --references DATA\n" for file in DECODINGS)
         + "```"

@@ -14,6 +14,7 @@ import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 
 import httpx
 import ollama
@@ -314,7 +315,8 @@ def test_the_command_refuses_before_it_loads_a_model(monkeypatch, capsys):
 def test_the_command_serves_until_it_is_interrupted(model_dir, photo_files, captions, monkeypatch):
     monkeypatch.setenv("NEIGHBOURCAP_API_KEY", "sesame")
     command = [sys.executable, "-m", "neighbourcap", "serve", "--model", model_dir, "--port", "0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    as_in_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits "ignore"
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=as_in_a_terminal) as process:
         try:
             address = next(filter(None, (re.search(r"http://127\.0\.0\.1:(\d+) ", line) for line in process.stderr)))
             server = Running(int(address[1]))

@@ -33,5 +33,4 @@ def data_options(args: argparse.Namespace) -> dict[str, Any]:
     """Keyword arguments for `load_captions` and `load_references`."""
     # A bare --revision would be taken for the model's.
     flags = {field.name: field.name for field in fields(DataOptions)} | {"revision": "data_revision"}
-    values = {name: getattr(args, flag) for name, flag in flags.items()}
-    return {name: value for name, value in values.items() if value != getattr(DataOptions, name)}
+    return {name: getattr(args, flag) for name, flag in flags.items()}
