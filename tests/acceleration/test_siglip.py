@@ -7,6 +7,7 @@ from transformers import SiglipImageProcessorPil, SiglipVisionConfig, SiglipVisi
 
 from neighbourcap.acceleration.cores import on_own_cores
 from neighbourcap.acceleration.siglip import QuickSiglip
+from neighbourcap.acceleration.switch import gains_from_bf16
 from neighbourcap.data.new_extractor import new_extractor
 from neighbourcap.models.configuration_base import CaptionConfig
 
@@ -33,7 +34,12 @@ def two_threads():
 
 @needs_int8
 @pytest.mark.parametrize("heads", [2, 4])
-def test_it_is_close_to_float32_and_independent_of_its_batch(heads):
+@pytest.mark.parametrize("has_bf16", [False, True])
+def test_it_is_close_to_float32_and_independent_of_its_batch(heads, has_bf16, processor):
+    if has_bf16 and not gains_from_bf16("cpu"):
+        pytest.skip("this processor has no bfloat16")
+    if not has_bf16:
+        processor.update(avx512_bf16=False, amx_bf16=False)
     model, pixels = siglip(heads), torch.randn(3, 3, 16, 16)
     exact, quick = model(pixel_values=pixels), QuickSiglip(model)
     for name in ("last_hidden_state", "pooler_output"):

@@ -50,15 +50,17 @@ class PackedWeight:
         codes = torch.ops.onednn.qlinear_prepack(codes.contiguous(), [rows, weight.shape[1]] if rows else None)
         self._parts = codes, scales.flatten(), torch.zeros(len(weight), dtype=torch.long)
 
-    def times(self, codes: Tensor, scale: float, zero: int, bias: Tensor | None = None) -> Tensor:
+    def times(
+        self, codes: Tensor, scale: float, zero: int, bias: Tensor | None = None, dtype: torch.dtype = torch.float32
+    ) -> Tensor:
         """`codes` are bytes that stand for `scale * (codes - zero)`."""
-        output: tuple[object, ...] = (1.0, 0, torch.float32, "none", [], "")
+        output: tuple[object, ...] = (1.0, 0, dtype, "none", [], "")
         return torch.ops.onednn.qlinear_pointwise(codes, scale, zero, *self._parts, bias, *output)
 
 
 def as_bytes(rows: Tensor, factor: Tensor | float, zero: int) -> Tensor:
     """`rows * factor + zero`, rounded. It overwrites `rows`."""
-    return rows.mul_(factor).add_(zero + 0.5).int().byte()  # the direct cast is three times slower
+    return rows.mul_(factor).add_(zero + 0.5).short().byte()  # the direct cast is three times slower
 
 
 def has_packed_products() -> bool:

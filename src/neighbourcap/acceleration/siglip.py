@@ -11,6 +11,7 @@ from transformers.modeling_outputs import BaseModelOutputWithPooling
 from .int8 import PackedWeight, as_bytes
 from .products import linear
 from .quick_layers import gelu
+from .switch import gains_from_bf16
 
 _BLOCK = 32
 _LOWEST_GELU, _GELU_ZERO = 0.17, 16
@@ -29,6 +30,15 @@ def _rotated(rows: Tensor, rotation: Tensor) -> Tensor:
     return linear(rows.reshape(-1, _BLOCK), rotation).view(rows.shape)
 
 
+def _attention(parts: Tensor) -> Tensor:
+    """From the queries, keys and values, each (heads, tokens, width), to the same shape."""
+    if parts.dtype == torch.float32:
+        return F.scaled_dot_product_attention(*parts[:, None], scale=1.0)[0]
+    # In bfloat16 the plain steps take half the time of torch's fused call.
+    queries, keys, values = parts.contiguous()
+    return (keys @ queries.mT).softmax(1).mT @ values
+
+
 class _AfterNorm:
     """A norm and a linear layer. All rows then share a scale, so the product itself can add the bias."""
 
@@ -36,19 +46,20 @@ class _AfterNorm:
         self.norm, self.bias, self.rotation = norm, bias, _rotation()
         self.weight = PackedWeight(_rotated(weight, self.rotation), tokens)
 
-    def __call__(self, hidden: Tensor) -> Tensor:
+    def __call__(self, hidden: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
         rows = _rotated(self.norm(hidden), self.rotation)
         lowest, highest = map(float, rows.aminmax())
         scale = max(highest, -lowest, 1e-12) / 127
-        return self.weight.times(as_bytes(rows, 1 / scale, 128), scale, 128, self.bias)
+        return self.weight.times(as_bytes(rows, 1 / scale, 128), scale, 128, self.bias, dtype)
 
 
 class _Block:
     def __init__(self, layer: Any, tokens: int) -> None:
         attention, mlp, rotation = layer.self_attn, layer.mlp, _rotation()
-        self.heads = attention.num_heads
-        weights: Sequence[Tensor] = attention.q_proj.weight, attention.k_proj.weight, attention.v_proj.weight
-        biases: Sequence[Tensor] = attention.q_proj.bias, attention.k_proj.bias, attention.v_proj.bias
+        self.heads, scale = attention.num_heads, attention.head_dim**-0.5
+        self.attention_dtype = torch.bfloat16 if gains_from_bf16("cpu") else torch.float32
+        weights: Sequence[Tensor] = attention.q_proj.weight * scale, attention.k_proj.weight, attention.v_proj.weight
+        biases: Sequence[Tensor] = attention.q_proj.bias * scale, attention.k_proj.bias, attention.v_proj.bias
         out = attention.out_proj.weight
         if attention.head_dim % _BLOCK == 0:  # attention only mixes values, so they can be rotated once and for all
             weights = *weights[:2], _rotated(weights[2].T, rotation).T
@@ -59,8 +70,8 @@ class _Block:
         self.narrow, self.narrow_bias = PackedWeight(mlp.fc2.weight, tokens), mlp.fc2.bias
 
     def add_to(self, hidden: Tensor) -> None:
-        parts = self.attend(hidden).view(1, len(hidden), 3, self.heads, -1).permute(2, 0, 3, 1, 4)
-        seen = F.scaled_dot_product_attention(*parts).transpose(1, 2).reshape(hidden.shape)
+        parts = self.attend(hidden, self.attention_dtype).view(len(hidden), 3, self.heads, -1).permute(1, 2, 0, 3)
+        seen = _attention(parts).transpose(0, 1).reshape(hidden.shape).float()
         scales = seen.abs().amax(1, keepdim=True).clamp_min_(1e-12).div_(127)
         products = self.out.times(as_bytes(seen, 1 / scales, 128), 1.0, 128)
         hidden.add_(self.out_bias).addcmul_(products, scales)

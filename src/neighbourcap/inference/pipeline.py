@@ -24,7 +24,7 @@ from ..vision.extractor import RegionExtractor
 from .evidence import describe_captions, describe_names, describe_neighbours
 from .inputs import as_stream, image_of, is_encoded
 
-_DEFAULT_BATCH_SIZE = 8
+_DEFAULT_BATCH_SIZE = 16
 Captions = list[dict[str, Any]]
 
 
