@@ -3,6 +3,7 @@ import torch
 from torch.nn import functional as F
 
 from neighbourcap.acceleration.products import linear
+from neighbourcap.models.decoders.loop_linear import LoopLinear
 
 pytestmark = pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="only builds with MKL have a choice")
 
@@ -31,3 +32,13 @@ def test_it_keeps_gradients_and_mixed_precision():
     assert (weight.grad == 50).all()
     with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
         assert linear(inputs, weight).dtype == torch.bfloat16
+
+
+@pytest.mark.parametrize("shape", [(24,), (50, 24), (3, 7, 24)])
+def test_a_layer_outside_a_time_loop_has_torchs_gradients(shape):
+    layer, inputs = LoopLinear(24, 40), torch.randn(shape, requires_grad=True)
+    leaves, direction = (inputs, layer.weight, layer.bias), torch.randn(*shape[:-1], 40)
+    with torch.profiler.profile() as profile:
+        ours = torch.autograd.grad(layer(inputs), leaves, direction)
+    torch.testing.assert_close(ours, torch.autograd.grad(F.linear(*leaves), leaves, direction))
+    assert sum(event.name == "mkldnn::_linear_pointwise" for event in profile.events()) == (3 if shape[1:] else 0)

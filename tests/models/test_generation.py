@@ -78,6 +78,7 @@ def test_the_fast_loss_equals_step_by_step_decoding(model, monkeypatch):
     fast = model(**inputs, input_ids=ids, labels=labels, output_logits=False).loss
 
     monkeypatch.setattr("neighbourcap.models.sequence_model.time_loop", contextlib.nullcontext)
+    monkeypatch.setenv("NEIGHBOURCAP_ACCELERATION", "off")
     losses = []
     for row in range(6):
         encoding, cache = model.encode(**single(inputs, row // 3)), None

@@ -18,10 +18,14 @@ def _onednn_is_faster() -> bool:
     return has_choice and "intel" not in processor_features().get("cpu_name", "intel").lower()
 
 
+def suits_onednn(inputs: Tensor, weight: Tensor) -> bool:
+    suits = inputs.is_cpu and inputs.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    is_wanted = is_enabled() and _onednn_is_faster() and torch.backends.mkldnn.enabled
+    return suits and is_wanted and inputs.shape[:-1].numel() >= _FEWEST_ROWS
+
+
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Equal to `F.linear`. oneDNN's call has no gradient, so it serves only where none is wanted."""
-    suits = inputs.is_cpu and inputs.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    is_wanted = is_enabled() and _onednn_is_faster() and torch.backends.mkldnn.enabled and not torch.is_grad_enabled()
-    if suits and is_wanted and inputs.shape[:-1].numel() >= _FEWEST_ROWS:
+    if not torch.is_grad_enabled() and suits_onednn(inputs, weight):
         return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
     return F.linear(inputs, weight, bias)

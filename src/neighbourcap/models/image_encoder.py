@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from .aia import refiner as _registers_aia  # noqa: F401
 from .attention import full_precision_on_cpu, masked_mean
 from .configuration_base import CaptionConfig
+from .decoders.loop_linear import LoopLinear
 from .dropout import Dropout
 from .neighbours import Neighbours
 from .refiners import REFINERS, Nodes
@@ -18,7 +19,7 @@ _TUNED_WIDTH = 768
 def _projection(config: CaptionConfig) -> nn.Module:
     if config.node_size is None:
         return nn.Identity()
-    linear = nn.Linear(config.region_size, config.node_size)
+    linear = LoopLinear(config.region_size, config.node_size)
     nn.init.kaiming_normal_(linear.weight)  # as loud as the words, or the decoder is slow to listen to the image
     return nn.Sequential(linear, nn.ReLU())
 

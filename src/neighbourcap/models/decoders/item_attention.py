@@ -16,7 +16,7 @@ class ItemAttention(nn.Module):
 
     def __init__(self, config: Any, query_size: int) -> None:
         super().__init__()
-        self.key = nn.Linear(config.item_size, config.attention_size)
+        self.key = LoopLinear(config.item_size, config.attention_size)
         self.query = LoopLinear(query_size, config.attention_size, bias=False)
         self.score = nn.Linear(config.attention_size, 1, bias=False) if config.attention == "additive" else None
 

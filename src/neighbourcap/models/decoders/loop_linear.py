@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from ...acceleration.products import linear
+from ...acceleration.products import linear, suits_onednn
 
 _Records = list[tuple[Tensor, Tensor]]
 _LOOP: ContextVar[dict[Tensor, tuple[Tensor, Tensor, _Records]] | None] = ContextVar("loop", default=None)
@@ -58,8 +58,15 @@ class _Step(torch.autograd.Function):
 def loop_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """Equal to `F.linear`. With the few rows of one step, a CPU spends more on moving gradients than on sums."""
     loop = _LOOP.get()
-    if loop is None or not (torch.is_grad_enabled() and weight.requires_grad and inputs.is_cpu):
+    if not (torch.is_grad_enabled() and weight.requires_grad and inputs.is_cpu):
         return linear(inputs, weight, bias)
+    if loop is None:
+        if not suits_onednn(inputs, weight):
+            return linear(inputs, weight, bias)
+        with time_loop():  # of one step, since that gives oneDNN's products a gradient
+            return loop_linear(inputs, weight, bias)
+    if inputs.ndim > 2:
+        return loop_linear(inputs.flatten(0, -2), weight, bias).unflatten(0, inputs.shape[:-1])
     if weight not in loop:
         records: _Records = []
         dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else weight.dtype
