@@ -78,10 +78,11 @@ def main() -> None:
     parser.add_argument("objects", type=Path, help="a folder with images/ and right-words.json")
     parser.add_argument("--model", default="starter")
     parser.add_argument("--memory")
+    parser.add_argument("--backbone_precision")
     parser.add_argument("--split", default="validation")
     parser.add_argument("--options", type=json.loads, default={}, help='of the pipeline, such as {"consensus": true}')
     args = parser.parse_args()
-    model = neighbourcap.pipeline(args.model, memory=args.memory).model
+    model = neighbourcap.pipeline(args.model, memory=args.memory, backbone_precision=args.backbone_precision).model
     everyday = captioned(model, neighbourcap.load_captions(args.data)[args.split], **args.options)
     objects = captioned(model, object_photos(args.objects), **args.options)
     print(json.dumps({"everyday": everyday_scores(everyday), "objects": object_scores(objects)}, indent=2))

@@ -12,6 +12,7 @@ from transformers import AutoConfig
 
 import neighbourcap
 from neighbourcap.vision.downloads import weights_source
+from neighbourcap.vision.extractor import quiet_transformers
 from neighbourcap.vision.families import family_of
 
 from .updown import Work
@@ -61,8 +62,9 @@ def contenders(model: str, source: Path | None, folder: Path) -> dict[str, Work]
 def _backbone_alone(extractor: Any, photos: list[Path]) -> Work:
     """As transformers runs it, on pixels that are ready."""
     name, revision = extractor.spec.backbone, extractor.spec.revision
-    config = AutoConfig.from_pretrained(name, revision=revision)
     weights = weights_source(name, {"revision": revision})
-    backbone = family_of(config.model_type).load(weights, config, revision=revision, dtype=torch.float32).eval()
+    with quiet_transformers():
+        config = AutoConfig.from_pretrained(name, revision=revision)
+        backbone = family_of(config.model_type).load(weights, config, revision=revision, dtype=torch.float32).eval()
     batches = torch.stack([extractor.pixels(photo) for photo in photos]).split(8)
     return torch.no_grad()(lambda: [backbone(pixel_values=pixels) for pixels in batches])
