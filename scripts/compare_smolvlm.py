@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -57,17 +58,43 @@ def smolvlm() -> tuple[Captioner, int]:
     return caption, sum(Path(cached_file(SMOLVLM, name)).stat().st_size for name in SMOLVLM_FILES)
 
 
-def measured(load: Callable[[], tuple[Captioner, int]], photos: list[str], threads: int) -> dict[str, Any]:
+_loaded: dict[str, Any] = {}  # in a model's own process
+
+
+def start(load: Callable[[], tuple[Captioner, int]], photos: list[str], threads: int) -> None:
     torch.set_num_threads(threads)
-    caption, download = load()
-    caption(photos[:2])
+    _loaded["caption"], _loaded["download"] = load()
+    _loaded["caption"](photos[:2])
+
+
+def timed(photos: list[str]) -> dict[str, Any]:
     began = time.perf_counter()
-    captions = [text for at in trange(0, len(photos), BATCH) for text in caption(photos[at : at + BATCH])]
     return {
-        "captions": captions,
-        "rate": len(photos) / (time.perf_counter() - began),
+        "captions": _loaded["caption"](photos),
+        "seconds": time.perf_counter() - began,
         "memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024),
-        "download": download,
+        "download": _loaded["download"],
+    }
+
+
+def measured(photos: list[str], threads: int) -> dict[str, dict[str, Any]]:
+    """The two take turns with each batch, so that a busy minute of the machine costs both alike."""
+    with ExitStack() as stack:
+        processes = {}
+        for name, load in (("The starter", starter), ("SmolVLM-256M", smolvlm)):
+            processes[name] = stack.enter_context(ProcessPoolExecutor(1, get_context("spawn")))
+            processes[name].submit(start, load, photos, threads).result()
+        rounds = [
+            {name: process.submit(timed, photos[at : at + BATCH]).result() for name, process in processes.items()}
+            for at in trange(0, len(photos), BATCH)
+        ]
+    return {
+        name: rounds[-1][name]
+        | {
+            "captions": [text for each in rounds for text in each[name]["captions"]],
+            "rate": len(photos) / sum(each[name]["seconds"] for each in rounds),
+        }
+        for name in processes
     }
 
 
@@ -97,10 +124,8 @@ def main() -> None:
         each.shuffle(seed=0).take(min(args.photos, len(each))).cast_column("image", Image(decode=False))
         for each in both
     ]
-    photos, found = [image["path"] for each in both for image in each["image"]], {}
-    for name, load in (("The starter", starter), ("SmolVLM-256M", smolvlm)):
-        with ProcessPoolExecutor(1, get_context("spawn")) as process:
-            found[name] = process.submit(measured, load, photos, args.threads).result()
+    photos = [image["path"] for each in both for image in each["image"]]
+    found = measured(photos, args.threads)
     if args.captions:
         rows = zip(photos, *(each["captions"] for each in found.values()), strict=True)
         args.captions.write_text(json.dumps(list(rows), indent=1))
