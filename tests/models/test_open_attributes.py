@@ -131,3 +131,15 @@ def test_the_evidence_page_shows_the_keywords(pipe, photo_files, tmp_path):
     make_it_show(pipe.model, "teapot", photo_files[0])
     neighbourcap.explain(pipe, photo_files[0], tmp_path / "page.html")
     assert "teapot" in (tmp_path / "page.html").read_text("utf-8").partition("<h3>Attributes</h3>")[2]
+
+
+@pytest.mark.parametrize(("word", "fitting"), [("cobra", {"a"}), ("owl", {"an"}), ("binoculars", set())])
+def test_a_keyword_is_not_copied_after_the_wrong_article(pipe, photo_files, word, fitting, monkeypatch):
+    model, encoder = pipe.model, pipe.model.caption_encoder
+    monkeypatch.setattr("neighbourcap.models.aia.copying._FIRST_ODDS", (-100.0, 0.0, 200.0, 0.0))  # copy if it may
+    encoding, ((first, *_),) = model.encode(photo_files[:1], attributes=[word]), encoder.tokens([word])
+    articles = [text for text in ("A", "a", "An", "an") if len(encoder.tokens([text])[0]) == 1]
+    assert "A" in articles
+    for before in (*articles, "A red"):
+        logits = model(encoding=encoding, input_ids=encoder.prompts([before])["input_ids"]).logits
+        assert (logits[0, -1].argmax() == first) == (before == "A red" or before.lower() in fitting)

@@ -3,8 +3,8 @@
 import re
 
 ARTICLES = ("a", "an", "some")
-_PLURAL = re.compile(r"(?<![suia])s$")  # but not "glass", "cactus", "iris" or "canvas"
-_VOWEL_SOUND = re.compile(r"(?!uni|uk|ut|eu|ewe)[aeiou]|hour|x-")
+_PLURAL = re.compile(r"(?<![suia])(?<!\blen)(?<!\bof arm)s$")  # but not "glass", "cactus", "canvas" or "lens"
+_VOWEL_SOUND = re.compile(r"(?!uni|uk|ut|uri|us[be]|eu|ewe|one)[aeiou]|hour|x-")
 
 
 def article_for(noun: str) -> str:

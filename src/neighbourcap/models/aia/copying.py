@@ -22,6 +22,13 @@ _SMALLEST_SHARE = 1e-4
 _FIRST_ODDS = (-4.0, 6.0, 1.0, -2.0)
 
 
+def _wrong_articles(encoder: CaptionEncoder) -> Tensor:
+    """For each of `ARTICLES`, the tokens that its nouns can't follow, as in "a owl" and "a binoculars"."""
+    spellings = ("a", "A", "an", "An")
+    tokens = {text: ids[0] for text, ids in zip(spellings, encoder.tokens(spellings), strict=True) if len(ids) == 1}
+    return pad_ids([[token for text, token in tokens.items() if text.lower() != own] for own in ARTICLES], _NO_TOKEN)
+
+
 class CopyingModel(SequenceModel):
     """Each attribute points at the next token of its own spelling, and that token gains in likelihood.
 
@@ -57,7 +64,8 @@ class CopyingModel(SequenceModel):
         rows, lengths = by_image([index.rows.get(word, -1) for word in words]), (pieces != _NO_TOKEN).sum(2)
         is_wanted = torch.arange(count, device=device) < torch.tensor([[len(given)] for given in wanted], device=device)
         share = shares.gather(1, rows.clamp_min(0)) * (rows >= 0)
-        article = F.one_hot(by_image([ARTICLES.index(article_for(word)) for word in words]), len(ARTICLES))
+        articles = by_image([ARTICLES.index(article_for(word)) for word in words])
+        article = F.one_hot(articles, len(ARTICLES))
         facts = torch.stack([is_wanted, share, share.clamp_min(_SMALLEST_SHARE).log() / 4], dim=2)
         directions = index.directions(rows) * (rows >= 0)[..., None] * index.vectors.shape[1] ** 0.5
         attributes = self.meaning(directions) + self.facts(2 * torch.cat([article, facts], dim=2).to(directions))
@@ -68,6 +76,7 @@ class CopyingModel(SequenceModel):
             "attribute_kin": (kinds[:, :, None] == kinds[:, None]) & (rows >= 0)[:, None] & (rows >= 0)[..., None],
             "attribute_pieces": pieces,
             "attribute_lengths": lengths,
+            "attribute_wrong_articles": _wrong_articles(encoder).to(device)[articles],
             "attribute_is_wanted": is_wanted,
             "attribute_keys": keys,
             "attribute_values": as_said,
@@ -110,7 +119,8 @@ class CopyingModel(SequenceModel):
         output = output + self.attended(mixed(scores.softmax(1), "attribute_values"))
         # A "dog" and then a "corgi" would be two animals.
         is_spent = (was_said[:, None] & rows.of_image(context["attribute_kin"])).any(2) & ~is_begun & ~is_due
-        scores = scores.masked_fill(is_spent, _NEVER)
+        is_misfit = (rows.of_image(context["attribute_wrong_articles"]) == ids[:, None, None]).any(2) & ~is_begun
+        scores = scores.masked_fill(is_spent | is_misfit, _NEVER)
         pointed_at = pieces.gather(2, written[..., None])[..., 0].clamp_min(0)
         outputs = torch.cat([output.float(), scores, pointed_at.float()], dim=1)
         return Step(outputs, (*inner_state, written, was_said), looked)
