@@ -86,10 +86,12 @@ def test_from_photos_it_writes_the_captions_of_its_card(pipe):
 @pytest.mark.real_data
 def test_it_captions_the_samples_and_learns_a_name(tmp_path, capsys):
     shown = subprocess.run([sys.executable, ROOT / "examples/samples.py"], capture_output=True, text=True, check=True)
-    photo, caption = shown.stdout.splitlines()[2:4]
+    photo = shown.stdout.splitlines()[2]
     other_shot = tmp_path / "other.jpg"
     ImageOps.mirror(Image.open(photo)).crop((60, 30, 480, 470)).rotate(4).save(other_shot)
-    assert "camera" in caption
+    subjects = (("woman", "spacesuit"), ("man", "field"), ("cat",))
+    for text, words in zip(shown.stdout.splitlines()[1:6:2], subjects, strict=True):
+        assert set(words) <= set(caption_words(text))
     lesson = ["--caption", "Lav films the park.", "--output_dir", str(tmp_path / "mine")]
     assert main(["memory", "add", "starter", photo, *lesson]) == 0
     capsys.readouterr()
