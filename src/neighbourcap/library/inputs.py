@@ -15,6 +15,7 @@ from ..vision.raw_pairs import RawPairs
 from ..vision.region_files import is_region_file, read_regions, region_entries
 
 logger = logging.getLogger(__name__)
+_SIDECAR_SUFFIXES = (".xmp", ".caption")  # a .txt file may be anything
 is_folder = os.path.isdir  # Path.is_dir raises where permission is missing
 
 
@@ -90,7 +91,7 @@ def find_inputs(
                 yield from _region_inputs(file)
             elif (files := pairs.files_of(file))[0] == file:
                 yield _photo_input(*files)
-        else:
+        elif file.suffix.lower() not in _SIDECAR_SUFFIXES:
             passed_over += 1
             example = file if example is None or _is_photo(file) else example
     if example and not found and _is_photo(example):
