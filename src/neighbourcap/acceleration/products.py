@@ -20,7 +20,7 @@ def _onednn_is_faster() -> bool:
 
 def suits_onednn(inputs: Tensor, weight: Tensor) -> bool:
     suits = inputs.is_cpu and inputs.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    is_wanted = is_enabled() and _onednn_is_faster() and torch.backends.mkldnn.enabled
+    is_wanted = is_enabled() and _onednn_is_faster() and bool(torch.backends.mkldnn.enabled)
     return suits and is_wanted and inputs.shape[:-1].numel() >= _FEWEST_ROWS
 
 

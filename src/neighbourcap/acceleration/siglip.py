@@ -31,9 +31,10 @@ def _rotated(rows: Tensor, rotation: Tensor) -> Tensor:
 
 
 def _attention(parts: Tensor) -> Tensor:
-    """From the queries, keys and values, each (heads, tokens, width), to the same shape."""
+    """From the queries, keys and values, each (heads, tokens, width), to the same shape. The queries are scaled."""
     if parts.dtype == torch.float32:
-        return F.scaled_dot_product_attention(*parts[:, None], scale=1.0)[0]
+        queries, keys, values = parts[:, None]
+        return F.scaled_dot_product_attention(queries, keys, values, scale=1.0)[0]
     # In bfloat16 the plain steps take half the time of torch's fused call.
     queries, keys, values = parts.contiguous()
     return (keys @ queries.mT).softmax(1).mT @ values
