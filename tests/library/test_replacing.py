@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from exif import DARKTABLE, contents, description
+from exif import DARKTABLE, contents, description, needs_exiftool
 from PIL import Image
 
 from neighbourcap.errors import ImageError
@@ -18,13 +18,13 @@ from neighbourcap.library.inputs import Input
 from neighbourcap.library.photo_texts import PhotoText, PhotoTexts
 from neighbourcap.library.replacing import left_alone, replacing, version_of
 
+pytestmark = needs_exiftool
+
 WRITER = """
 import itertools, resource, sys
 from pathlib import Path
 from neighbourcap.library.inputs import Input
 from neighbourcap.library.photo_texts import PhotoTexts
-
-pytestmark = needs_exiftool
 
 sidecar, most_bytes, *files = sys.argv[1:]
 resource.setrlimit(resource.RLIMIT_FSIZE, (int(most_bytes),) * 2)

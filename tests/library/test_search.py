@@ -86,9 +86,10 @@ def test_words_get_the_backbones_own_cosines_and_a_little_for_being_like_the_bes
     with torch.no_grad():
         output = SiglipModel.from_pretrained(two_towers)(torch.tensor(ids.input_ids), pixels.pixel_values)
     expected = dict(zip(map(str, files), (output.image_embeds @ output.text_embeds[0]).tolist(), strict=True))
-    found = search_photos("Red BALL.", library, model=reader_dir, top=99)
-    likeness = dict(search_photos(found[0][0], library, model=reader_dir, top=99))
-    assert {path: score - 0.06 * likeness[path] for path, score in found} == pytest.approx(expected, abs=0.01)
+    exact = neighbourcap.pipeline(reader_dir, backbone_precision="float32")  # as the expected cosines are
+    found = search_photos("Red BALL.", library, model=exact, top=99)
+    likeness = dict(search_photos(found[0][0], library, model=exact, top=99))
+    assert {path: score - 0.06 * likeness[path] for path, score in found} == pytest.approx(expected, abs=0.001)
     assert expected[found[0][0]] == pytest.approx(max(expected.values()), abs=0.01)
     assert [score for _, score in found] == sorted(dict(found).values(), reverse=True)
 
