@@ -79,16 +79,18 @@ def test_a_whitened_cosine_needs_no_whitened_keys():
     np.testing.assert_allclose(Keys(keys.copy()).whitened_cosines(whitening(keys[:3]), whitening), expected, atol=1e-4)
 
 
-def test_words_get_the_backbones_own_cosines_and_a_little_for_being_like_the_best(reader_dir, two_towers, library):
+def test_words_get_the_backbones_own_cosines_and_a_little_for_being_like_the_best(
+    reader_dir, two_towers, library, monkeypatch
+):
+    monkeypatch.setenv("NEIGHBOURCAP_ACCELERATION", "off")  # or the towers run in int8, and the expected ones don't
     files = sorted(library.iterdir())
     ids = AutoTokenizer.from_pretrained(two_towers)(["a photo of red ball."], padding="max_length", max_length=8)
     pixels = AutoImageProcessor.from_pretrained(two_towers)([Image.open(file) for file in files], return_tensors="pt")
     with torch.no_grad():
         output = SiglipModel.from_pretrained(two_towers)(torch.tensor(ids.input_ids), pixels.pixel_values)
     expected = dict(zip(map(str, files), (output.image_embeds @ output.text_embeds[0]).tolist(), strict=True))
-    exact = neighbourcap.pipeline(reader_dir, backbone_precision="float32")  # as the expected cosines are
-    found = search_photos("Red BALL.", library, model=exact, top=99)
-    likeness = dict(search_photos(found[0][0], library, model=exact, top=99))
+    found = search_photos("Red BALL.", library, model=reader_dir, top=99)
+    likeness = dict(search_photos(found[0][0], library, model=reader_dir, top=99))
     assert {path: score - 0.06 * likeness[path] for path, score in found} == pytest.approx(expected, abs=0.001)
     assert expected[found[0][0]] == pytest.approx(max(expected.values()), abs=0.01)
     assert [score for _, score in found] == sorted(dict(found).values(), reverse=True)

@@ -8,6 +8,7 @@ import torch
 import neighbourcap
 from neighbourcap import NeighbourcapError, load_recipe
 from neighbourcap.cli.main import main
+from neighbourcap.models.neighbours import neighbour_tensors
 from neighbourcap.training.plan.recipes import recipe_names
 from neighbourcap.training.plan.schedule import learning_rate_factor, rows_of_step, with_length
 
@@ -89,7 +90,8 @@ def test_a_papers_recipe_takes_xe_and_scst_steps_at_its_true_size(name, tmp_path
     model = neighbourcap.pipeline(tmp_path / "run").model
     assert (model.config.region_size, model.config.hidden_size) == (2048, 1000 if "attribute" in name else 1024)
     if name.endswith("-aia"):
-        neighbours = model.retrieve(torch.rand(1, 36, 2048))
+        (found,) = model.retrieve(torch.rand(1, 36, 2048))
+        neighbours = neighbour_tensors(found.memory, [found.entries], model.caption_encoder, model.config)
         assert (neighbours.regions.shape, neighbours.caption_ids.shape) == ((1, 9, 36, 2048), (1, 9, 5, 16))
         assert (len(model.image_encoder.refiner.layers), model.memory.metric) == (3, "l2")
     if "attribute" in name:
