@@ -1,4 +1,7 @@
+import gc
+import sys
 import threading
+from pathlib import Path
 
 import pytest
 import torch
@@ -10,6 +13,7 @@ from neighbourcap.acceleration.siglip import QuickSiglip
 from neighbourcap.acceleration.switch import gains_from_bf16
 from neighbourcap.data.new_extractor import new_extractor
 from neighbourcap.models.configuration_base import CaptionConfig
+from neighbourcap.vision.extractor import RegionExtractor
 
 needs_int8 = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="int8 needs AVX2")
 
@@ -60,6 +64,20 @@ def test_a_new_model_chooses_it_without_a_flag_and_other_backbones_stay_exact(
     assert isinstance(ours.backbone, QuickSiglip)
     (black,) = ours.run([ours.pixels(Image.new("RGB", (20, 20)))], torch.device("cpu"))
     assert ours.regions(black).isfinite().all()
+
+
+@needs_int8
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.parametrize("activation", ["gelu_pytorch_tanh", "relu"], ids=["like the default", "any other"])
+def test_the_float32_file_does_not_stay_in_memory_beside_the_int8_weights(tmp_path, activation):
+    model = siglip()
+    model.config.hidden_act = activation
+    model.save_pretrained(tmp_path)
+    SiglipImageProcessorPil(size={"height": 16, "width": 16}).save_pretrained(tmp_path)
+    extractor = RegionExtractor.from_backbone(str(tmp_path), grid=2, pooled=True).with_precision("int8")
+    assert isinstance(extractor.backbone, QuickSiglip) == (activation != "relu")
+    gc.collect()
+    assert str(tmp_path) not in Path("/proc/self/maps").read_text()
 
 
 @pytest.mark.usefixtures("two_threads")

@@ -1,8 +1,10 @@
+import gc
 import json
 import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -86,6 +88,15 @@ def test_a_round_trip_over_its_own_folder_keeps_everything(model_dir, photo_file
         ".py",
         ".lock",
     }
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_loaded_model_lets_go_of_its_weights_file_as_windows_needs_to_save_over_it(tmp_path):
+    folder = shutil.copytree(STARTER_FOLDER, tmp_path / "model")
+    model = AiAForImageCaptioning.from_pretrained(folder)
+    assert torch.bool in {buffer.dtype for buffer in model.buffers()}  # these are loaded as views
+    gc.collect()
+    assert str(folder / "model.safetensors") not in Path("/proc/self/maps").read_text()
 
 
 def test_the_backbone_is_named_or_embedded(toy_data, photo_files, tmp_path):

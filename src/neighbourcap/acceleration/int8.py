@@ -83,12 +83,17 @@ def int8_layer() -> type[Int8Linear] | None:
     return Avx2Int8Linear if has_packed_products() else None
 
 
-def quantise(backbone: nn.Module) -> int:
-    """Replace the linear layers of its stacked blocks, and count them. The head is small, and stays exact."""
+def stacked_linears(backbone: nn.Module) -> dict[tuple[nn.Module, str], nn.Linear]:
+    """The layers that go to int8, by their parent and name. The head is small, and stays exact."""
     blocks = [block for stack in backbone.modules() if isinstance(stack, nn.ModuleList) for block in stack.modules()]
-    layers = {
+    return {
         (block, name): child for block in blocks for name, child in block.named_children() if type(child) is nn.Linear
     }
+
+
+def quantise(backbone: nn.Module) -> int:
+    """Replace the linear layers of its stacked blocks, and count them."""
+    layers = stacked_linears(backbone)
     if (layer := int8_layer()) is None:
         need = "a processor with AVX2 and torch's 8-bit products" if is_enabled() else "NEIGHBOURCAP_ACCELERATION=on"
         logger.warning("int8 needs %s, so the backbone stays in float32.", need)

@@ -1,7 +1,6 @@
 """The base class of single captioners: an image encoder, a memory and a language model."""
 
 import copy
-import itertools
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
@@ -23,6 +22,7 @@ from ..retrieval.retriever import Retrieved, retrieve
 from ..text.caption_encoder import IGNORED_LABEL
 from ..vision.extractor import RegionExtractor
 from ..vision.feature_spec import FeatureSpec
+from ..weights import copy_out_of_file
 from .captioner import Captioner
 from .configuration_base import BACKBONE_FOLDER, MEMORY_FOLDER, RUN_FOLDER, CaptionConfig
 from .decoders.base import Decoder
@@ -277,8 +277,7 @@ class CaptionModel(Captioner):
         if report["missing_keys"]:
             raise StorageError(f"The model {source} is damaged: it lacks the weight {min(report['missing_keys'])}.")
         # Tensors that stay mapped from the file would change with it. They are unaligned too, so sums round otherwise.
-        for tensor in itertools.chain(model.parameters(), model.buffers()):
-            tensor.data = tensor.data.clone()
+        copy_out_of_file(model)
         if model.config.features is not None:
             model.tokenizer = CaptionProcessor.from_pretrained(source.name, **source.options).tokenizer
         if model.config.backbone_folder is not None:

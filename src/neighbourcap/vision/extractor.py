@@ -20,12 +20,13 @@ from transformers.utils import logging as transformers_logging
 from transformers.utils.hub import cached_file
 
 from ..acceleration.cores import on_own_cores
-from ..acceleration.int8 import has_packed_products, quantise
+from ..acceleration.int8 import has_packed_products, quantise, stacked_linears
 from ..acceleration.quick_layers import quicken
 from ..acceleration.siglip import QuickSiglip
 from ..checksums import add_checksums, check_tensors
 from ..errors import ImageError, MissingExtraError, NeighbourcapError, SettingError, StorageError
 from ..storage import atomic_files, digest_file, digest_json, read_json, write_json
+from ..weights import copy_out_of_file
 from .downloads import weights_source
 from .families import BackboneOutput, family_of
 from .feature_spec import FeatureSpec
@@ -109,6 +110,8 @@ class RegionExtractor:
                         check_tensors(Path(cached_file(name, "model.safetensors", **self._hub_options)))
                     weights = weights_source(name, self._hub_options)
                     model = family_of(config.model_type).load(weights, config, **options, **self._hub_options)
+                if self.spec.wants_int8:  # or the few weights that stay exact would keep all the others in memory
+                    copy_out_of_file(model, except_weights_of=set(stacked_linears(model).values()))
                 if self.spec.wants_int8 and has_packed_products() and QuickSiglip.is_like(model):
                     model = QuickSiglip(model)
                 elif self.spec.wants_int8 and not quantise(model) and self.spec.precision == "int8":
