@@ -6,7 +6,7 @@ from PIL import ExifTags, Image
 
 MAX_PIXELS = 300_000_000
 MAX_SIDE = 1_000_000  # decoders need memory per row and per column too
-_DECODING_BYTES = 820_000_000  # the libraries and the backbone take 1 GB
+_DECODING_BYTES = 820_000_000  # the libraries and the backbone take about 1 GB
 
 
 def check_decoding_cost(image: Image.Image, file_bytes: int) -> None:
