@@ -8,6 +8,7 @@ from PIL import Image
 
 from neighbourcap.errors import ImageError, MissingExtraError
 from neighbourcap.vision.images import read_image
+from neighbourcap.vision.raw_files import is_raw
 
 _IDENTITY = [part for value in np.eye(3, dtype=int).flat for part in (int(value), 1)]
 
@@ -64,3 +65,38 @@ def test_without_the_extra_the_error_gives_the_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "rawpy", None)
     with pytest.raises(MissingExtraError, match="pip install rawpy"):
         read_image(write_dng(tmp_path / "photo.dng"))
+
+
+@pytest.mark.parametrize("name", ["photo.jpg", "photo.tif", "photo"])
+def test_a_raw_file_under_another_name_is_read_from_its_sensor(tmp_path, name):
+    file = write_dng(tmp_path / "photo.dng").rename(tmp_path / name)
+    assert is_raw(file)
+    assert read_image(file).size == read_image(file.read_bytes()).size == (160, 120)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF"])
+def test_an_ordinary_picture_under_a_raw_name_is_read(tmp_path, kind):
+    Image.new("RGB", (40, 30), "red").save(file := tmp_path / "photo.dng", kind)
+    assert not is_raw(file)
+    assert strongest(read_image(file), 0.5, 0.5) == "R"
+
+
+@pytest.mark.parametrize("byteorder", "<>")
+def test_a_mosaic_behind_a_thumbnail_is_raw_and_a_cameras_plain_tiff_is_not(tmp_path, byteorder):
+    make = [(271, "s", 0, "Toy")]
+    with tifffile.TiffWriter(tmp_path / "sensor.tif", byteorder=byteorder) as file:
+        file.write(np.zeros((6, 8, 3), np.uint8), extratags=make, subifds=2)
+        file.write(np.zeros((12, 16, 3), np.uint8))
+        file.write(np.zeros((24, 32), np.uint16), photometric="cfa")
+    tifffile.imwrite(tmp_path / "plain.tif", np.zeros((6, 8, 3), np.uint8), extratags=make, byteorder=byteorder)
+    assert is_raw(tmp_path / "sensor.tif")
+    assert not is_raw(tmp_path / "plain.tif")
+    assert is_raw((tmp_path / "plain.tif").rename(tmp_path / "doubtful.kdc"))
+
+
+@pytest.mark.parametrize(
+    "start", [b"FUJIFILMCCD-RAW ", b"\0\0\0\x18ftypcrx ", b"IIRO\x08", b"IIU\0\x18", b"II*\0\x10\0\0\0CR\x02\0"]
+)
+def test_the_makers_own_containers_are_known_by_their_start(tmp_path, start):
+    (tmp_path / "photo.jpg").write_bytes(start + bytes(64))
+    assert is_raw(tmp_path / "photo.jpg")

@@ -14,7 +14,8 @@ from typing import Any, TypeVar
 
 from ..errors import NeighbourcapError
 from ..vision._pixels import MAX_UNSHRUNK_PIXELS
-from ..vision.images import RAW_SUFFIXES, _opened
+from ..vision.images import _opened
+from ..vision.raw_files import is_raw
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -68,7 +69,7 @@ room_to_decode = _Room()
 
 
 def _pixels_of(photo: Any) -> int:
-    if isinstance(photo, str | os.PathLike) and Path(photo).suffix.lower() in RAW_SUFFIXES:
+    if isinstance(photo, str | os.PathLike) and is_raw(Path(photo)):
         return _USUAL_RAW_PIXELS
     try:
         with _opened(photo) as image:

@@ -17,6 +17,7 @@ from ..errors import ImageError, NeighbourcapError, import_extra
 from ._pixels import MAX_UNSHRUNK_PIXELS, SHRINK_FACTOR, image_from_array, upright_rgb
 from ._raw import read_raw
 from ._size_limits import MAX_PIXELS, check_decoding_cost
+from .raw_files import RAW_SUFFIXES, holds_raw
 
 __all__ = ["IMAGE_SUFFIXES", "MAX_PIXELS", "ImageSource", "check_image", "read_image"]
 
@@ -35,10 +36,6 @@ _FORMATS = {
     "PPM": (".ppm", ".pgm", ".pbm", ".pnm"),
 }
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
-RAW_SUFFIXES = frozenset(
-    f".{suffix}"
-    for suffix in "3fr arw cr2 cr3 crw dcr dng erf iiq kdc mef mos mrw nef nrw orf pef raf rw2 rwl sr2 srf srw".split()  # noqa: SIM905
-)
 IMAGE_SUFFIXES = frozenset({".heic", ".heif", ".hif"}.union(RAW_SUFFIXES, *_FORMATS.values()))
 
 _PILLOW_LIMIT_LOCK = threading.Lock()
@@ -79,9 +76,7 @@ def _opened(source: Any, least_side: int | None = None) -> Iterator[Image.Image]
         else:
             with _stream(source) as stream:
                 file_bytes = stream.seek(0, os.SEEK_END)
-                stream.seek(0)
-                # Most RAW files are TIFFs, of which Pillow would read only the thumbnail.
-                is_raw = file_bytes and Path(name).suffix.lower() in RAW_SUFFIXES
+                is_raw = holds_raw(stream, Path(name).suffix) and file_bytes
                 yield read_raw(stream, file_bytes) if is_raw else _undecoded(stream, file_bytes, least_side)
     except NeighbourcapError:
         raise

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from .images import RAW_SUFFIXES
+from .raw_files import RAW_SUFFIXES
 
 _JPEG_SUFFIXES = frozenset({".jpg", ".jpeg", ".jpe"})
 
