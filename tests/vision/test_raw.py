@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pytest
+import rawpy
 import tifffile
 from PIL import Image
 
@@ -100,3 +101,12 @@ def test_a_mosaic_behind_a_thumbnail_is_raw_and_a_cameras_plain_tiff_is_not(tmp_
 def test_the_makers_own_containers_are_known_by_their_start(tmp_path, start):
     (tmp_path / "photo.jpg").write_bytes(start + bytes(64))
     assert is_raw(tmp_path / "photo.jpg")
+
+
+def test_a_preview_that_rawpy_cannot_give_leaves_the_sensor(tmp_path, monkeypatch):
+    class WithH265Preview(rawpy.RawPy):
+        def extract_thumb(self):
+            raise NotImplementedError("thumb type: 9")
+
+    monkeypatch.setattr(rawpy, "RawPy", WithH265Preview)
+    assert read_image(write_dng(tmp_path / "photo.dng", preview=(800, 600))).size == (160, 120)

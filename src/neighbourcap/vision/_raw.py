@@ -50,7 +50,8 @@ def _preview(rawpy: Any, raw: Any) -> Image.Image | None:
             check_decoding_cost(image, len(preview.data))
             image.draft("RGB", (2 * _SMALLEST_PREVIEW,) * 2)
             image = image.convert("RGB")
-    except (rawpy.LibRawError, OSError):  # the sensor's data may be whole all the same
+    # The sensor's data may be whole all the same. rawpy doesn't implement the H.265 previews of Canon's HDR mode.
+    except (rawpy.LibRawError, OSError, NotImplementedError):
         return None
     image.info = {}  # only some previews repeat the file's orientation
     return image if min(image.size) >= _SMALLEST_PREVIEW else None

@@ -1,21 +1,43 @@
 """Walking a user's folders."""
 
+import logging
 import os
+import re
 import sqlite3
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
 
-# What operating systems and network drives keep beside people's photos: thumbnails and deleted files.
-_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
+logger = logging.getLogger(__name__)
+# What operating systems and network drives keep beside people's photos: thumbnails, snapshots and deleted files.
+_SYSTEM_FOLDER = re.compile(
+    r"__MACOSX|@eaDir|\.?@__thumb|@Transcode|System Volume Information|lost\+found|Backups\.backupdb"
+    r"|[#@.]recycle|\$RECYCLE\.BIN|Network Trash Folder|\.Trash(es|-\d+)?|[#~.]snapshots?|@Recently-Snapshot|\.zfs",
+    re.IGNORECASE,
+)
+# Apple's Photos, iPhoto, Aperture, iMovie and Final Cut, Lightroom, and Capture One.
+_PROGRAMS_LIBRARY = re.compile(
+    r"(iPhoto|Photo Booth) Library|.+\.((migrated)?(photos?|ap)library|imovielibrary|fcpbundle"
+    r"|lrlibrary|lrdata|lrcat-data|cocatalog)",
+    re.IGNORECASE | re.DOTALL,
+)
+_MASK = re.compile(r"(.+)(?:(-masklabel|-condlabel)|[-_.]mask)\.png", re.IGNORECASE | re.DOTALL)
 OnError = Callable[[Path, OSError], None]
+
+
+def managed_folder_of(path: Path) -> Path | None:
+    """The bin, snapshot or other program's library that `path` is or lies in. Nothing may be written there."""
+    real = Path(os.path.realpath(path))
+    return next((folder for folder in (real, *real.parents) if _is_managed(folder.name)), None)
 
 
 def walk_files(folder: Path, on_error: OnError | None = None) -> Iterator[Path]:
     """The files below `folder` by name, without hidden ones. Links are followed, and each folder is entered once.
 
-    A folder that can't be listed goes to `on_error`, or raises without one.
+    Managed folders and the masks of training tools are left out. A folder that can't be listed goes to `on_error`,
+    or raises without one.
     """
     return map(Path, walk_paths(folder, on_error))
 
@@ -25,7 +47,7 @@ def walk_paths(
 ) -> Iterator[str]:
     """As `walk_files`, but as text, which is much lighter, and only into the subfolders that it `enters`."""
     entered: set[str] = set()
-    waiting = deque([folder])
+    waiting, asked_for = deque([folder]), managed_folder_of(folder)
     # A temporary database spills to disk, so sorting a huge folder takes no more memory than a small one.
     with closing(sqlite3.connect("", check_same_thread=False)) as listing:
         listing.execute("CREATE TABLE entries (name BLOB, is_folder INTEGER)")
@@ -34,6 +56,9 @@ def walk_paths(
             if (real := os.path.realpath(current)) in entered:
                 continue
             entered.add(real)
+            if (managed := managed_folder_of(Path(real))) not in (None, asked_for):
+                _say_passed_over(managed)
+                continue
             listing.execute("DELETE FROM entries")
             try:
                 listing.executemany("INSERT INTO entries VALUES (?, ?)", _entries(current))
@@ -58,8 +83,30 @@ def _entries(folder: Path) -> Iterator[tuple[bytes, bool]]:
     with os.scandir(folder) as entries:
         for entry in entries:
             # "~$" starts the lock file of an open workbook.
-            if not entry.name.startswith((".", "~$")) and entry.name not in _SYSTEM_FOLDERS:
+            if not entry.name.startswith((".", "~$")) and not _is_mask(entry):
                 yield os.fsencode(entry.name), _is_folder(entry)
+
+
+def _is_managed(name: str) -> bool:
+    return bool(_SYSTEM_FOLDER.fullmatch(name) or _PROGRAMS_LIBRARY.fullmatch(name))
+
+
+@cache  # a job walks its folders more than once
+def _say_passed_over(folder: Path) -> None:
+    if _PROGRAMS_LIBRARY.fullmatch(folder.name):
+        logger.warning("Passed over %s, which belongs to another program. Export its photos to caption them.", folder)
+
+
+def _is_mask(entry: os.DirEntry[str]) -> bool:
+    """OneTrainer's names are unmistakable. `face_mask.png` is a mask only if it is grey, and beside a photo `face`."""
+    if entry.name[-4:].lower() != ".png" or not (name := _MASK.fullmatch(entry.name)):
+        return False
+    photos = (Path(entry).with_name(name[1] + suffix) for suffix in ("", ".png", ".jpg", ".jpeg", ".JPG", ".webp"))
+    with suppress(OSError):
+        if not name[2] and entry.is_file() and any(photo.is_file() for photo in photos):
+            with Path(entry).open("rb") as stream:
+                return stream.read(26)[25:] == b"\0"  # the header's colour type
+    return bool(name[2])
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

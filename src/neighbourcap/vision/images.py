@@ -6,7 +6,7 @@ import stat
 import threading
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,6 +14,7 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from ..errors import ImageError, NeighbourcapError, import_extra
+from ._mending import MOST_MENDED_BYTES, with_other_endings, without_notes
 from ._pixels import MAX_UNSHRUNK_PIXELS, SHRINK_FACTOR, image_from_array, upright_rgb
 from ._raw import read_raw
 from ._size_limits import MAX_PIXELS, check_decoding_cost
@@ -38,6 +39,7 @@ _FORMATS = {
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 IMAGE_SUFFIXES = frozenset({".heic", ".heif", ".hif"}.union(RAW_SUFFIXES, *_FORMATS.values()))
 
+_FLAWS = (OSError, ValueError, SyntaxError, IndexError)  # what Pillow raises for a damaged file
 _PILLOW_LIMIT_LOCK = threading.Lock()
 _PILLOW_DEFAULT_LIMIT = 89_478_485
 # This warning is always followed by our own refusal.
@@ -51,10 +53,8 @@ def read_image(source: ImageSource, least_side: int | None = None) -> Image.Imag
     to that, and an image of over 61 million pixels is shrunk. Raises `ImageError` for a source that can't be read.
     With `least_side`, a JPEG file is decoded at the smallest scale that keeps both sides at least that long.
     """
-    with _opened(source, least_side) as image:
-        with _our_pixel_limit() if image.width * image.height > _PILLOW_DEFAULT_LIMIT else nullcontext():
-            image.load()
-        return upright_rgb(image)
+    with _opened(source, least_side, decodes=True) as image:
+        return upright_rgb(_loaded(image))
 
 
 def check_image(source: ImageSource) -> None:
@@ -64,7 +64,7 @@ def check_image(source: ImageSource) -> None:
 
 
 @contextmanager
-def _opened(source: Any, least_side: int | None = None) -> Iterator[Image.Image]:
+def _opened(source: Any, least_side: int | None = None, decodes: bool = False) -> Iterator[Image.Image]:
     name = _name(source)
     if isinstance(source, Mapping):
         source = source["bytes"] if source.get("bytes") is not None else source.get("path")
@@ -76,8 +76,10 @@ def _opened(source: Any, least_side: int | None = None) -> Iterator[Image.Image]
         else:
             with _stream(source) as stream:
                 file_bytes = stream.seek(0, os.SEEK_END)
-                is_raw = holds_raw(stream, Path(name).suffix) and file_bytes
-                yield read_raw(stream, file_bytes) if is_raw else _undecoded(stream, file_bytes, least_side)
+                if holds_raw(stream, Path(name).suffix) and file_bytes:
+                    yield read_raw(stream, file_bytes)
+                else:
+                    yield (_decoded if decodes else _undecoded)(stream, file_bytes, least_side)
     except NeighbourcapError:
         raise
     except Image.DecompressionBombError as error:
@@ -87,9 +89,42 @@ def _opened(source: Any, least_side: int | None = None) -> Iterator[Image.Image]
         raise ImageError(f"Couldn't read {name}: {cause.rstrip('.')}.") from error
 
 
+def _loaded(image: Image.Image) -> Image.Image:
+    with _our_pixel_limit() if image.width * image.height > _PILLOW_DEFAULT_LIMIT else nullcontext():
+        image.load()
+    return image
+
+
+def _decoded(stream: BinaryIO, file_bytes: int, least_side: int | None) -> Image.Image:
+    image = _undecoded(stream, file_bytes, least_side)
+    try:
+        return _loaded(image)
+    except _FLAWS:
+        versions, digests = with_other_endings(_without_notes(stream, file_bytes)), set()
+        with suppress(*_FLAWS):
+            for version in versions:
+                image.close()
+                image = _loaded(_undecoded(io.BytesIO(version), file_bytes, least_side))
+                digests.add(hash(image.tobytes()) if len(versions) > 1 else 0)
+            if len(digests) == 1:
+                return image
+        raise
+
+
+def _without_notes(stream: BinaryIO, file_bytes: int) -> bytes:
+    stream.seek(0)
+    return without_notes(stream.read()) if file_bytes <= MOST_MENDED_BYTES else b""
+
+
 def _undecoded(stream: BinaryIO, file_bytes: int, least_side: int | None) -> Image.Image:
-    image = _within_limit(_identify(stream))
-    check_decoding_cost(image, file_bytes)
+    try:
+        image = _identify(stream)
+    except _FLAWS as error:
+        try:
+            image = _identify(io.BytesIO(_without_notes(stream, file_bytes)))
+        except _FLAWS:
+            raise error from None
+    check_decoding_cost(_within_limit(image), file_bytes)
     if image.width * image.height > MAX_UNSHRUNK_PIXELS:  # JPEG can be shrunk while it is decoded
         image.draft(None, (image.width // SHRINK_FACTOR, image.height // SHRINK_FACTOR))
     elif least_side and image.format in ("JPEG", "MPO"):
