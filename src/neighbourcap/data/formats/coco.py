@@ -1,30 +1,40 @@
-"""COCO's caption annotations, the image_info files of its test server, and Karpathy's split files."""
+"""COCO's caption annotations, its lists of images without captions, and Karpathy's split files."""
 
 import logging
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 from ...errors import DataError
+from .columns import CAPTION_NAME
 from .files import AnnotationFile, register_format
+from .guessing import are_phrases
 from .json_stream import StreamedList
 from .json_tables import only_objects
-from .records import Record
-from .tables import Row
-from .values import as_text, caption_values, pick, split_in_name
+from .records import ImageList, Record
+from .tables import SAMPLE_ROWS, Row
+from .values import as_text, caption_values, pick, plain_name
 
 logger = logging.getLogger(__name__)
+_IMAGE_KEY = re.compile(r"file_name|date_captured|license|.*url")
 
 
 @register_format("coco", suffixes=[".json"])
-def read_coco(file: AnnotationFile) -> Iterator[Record] | None:
+def read_coco(file: AnnotationFile) -> Iterable[Record] | None:
     if _any_has(file, "annotations", "image_id", "caption"):
         return _captioned(file)
-    if split_in_name(file.path.stem) != "test" or not _any_has(file, "images", "id", "file_name"):
+    if not _any_has(file, "images", "id", "file_name"):
         return None
     annotations = file.streamed_json.get("annotations")
     is_annotated = any(True for _ in annotations) if isinstance(annotations, StreamedList) else annotations
-    is_plain_table = _any_has(file, "images", "caption") or _any_has(file, "images", "captions")
-    return None if is_annotated or is_plain_table else iter(_images(file).values())
+    rows = [image for image in islice(file.streamed_json["images"], SAMPLE_ROWS) if isinstance(image, dict)]
+    others = [(key, value) for image in rows for key, value in image.items() if not _IMAGE_KEY.fullmatch(key)]
+    may_hold_captions = any(
+        CAPTION_NAME.fullmatch(plain_name(key)) or are_phrases(caption_values(value)) for key, value in others
+    )
+    is_plain_table = may_hold_captions or _any_has(file, "images", "caption") or _any_has(file, "images", "captions")
+    return None if is_annotated or is_plain_table else ImageList(_images(file).values())
 
 
 @register_format("karpathy", suffixes=[".json"])

@@ -11,7 +11,7 @@ from .files import AnnotationFile, read_file, readable_suffixes
 from .locating import absolute
 from .options import DataOptions
 from .photo_captions import PhotoCaptions
-from .records import PassedOverError, Problems, Source
+from .records import ImageList, PassedOverError, Problems, Source
 from .sidecars import SIDECAR_SUFFIXES, choose_sidecars, files_beside
 from .values import is_image_name, split_in_name, split_of_folders
 
@@ -20,9 +20,11 @@ logger = logging.getLogger(__name__)
 # What COCO and Flickr8k ship beside their captions, some of it very large, and a folder's usual notes.
 NOT_CAPTIONS = re.compile(
     r"(instances|person_keypoints|stuff|panoptic)_(train|val)\d+\.json|flickr8k\.lemma\.token\.txt"
-    r"|(expert|crowdflower)annotations\.txt|(readme|licen[sc]e)\.txt|dataset_infos?\.json|\d+_stats\.json",
+    r"|(expert|crowdflower)annotations\.txt|(readme|licen[sc]e)\.txt|dataset_infos?\.json|\d+_stats\.json"
+    r"|image_info_unlabeled\d+\.json",
     re.IGNORECASE,
 )
+_ARCHIVES = (".zip", ".gz", ".tgz", ".bz2", ".xz", ".zst", ".7z", ".rar")
 
 
 @dataclass
@@ -61,18 +63,22 @@ class Folder:
             repeats = {*kinds[".txt"].values(), *files_beside([*kinds[".txt"]], tables, ".json").values()}
             repeats |= {f"{folder}.parquet" for folder in {Path(key).parent for key in images} if folder.name.isdigit()}
             tables = [path for path in tables if path not in repeats]
+        shard_tables = {f"{path[:-4]}.parquet" for path in tables if path.endswith(".tar")}  # img2dataset's too
+        tables = [path for path in tables if path not in shard_tables]
         unread: dict[str, Exception | None] = dict.fromkeys(tables)
-        yield from self._read_tables(unread, guess=False)
+        lists: list[Source] = []
+        yield from self._read_tables(unread, lists, guess=False)
         # A table of labels beside the captions isn't one of captions, so unfamiliar columns are a last resort.
-        if len(unread) == len(tables) and not has_texts:
-            yield from self._read_tables(unread, guess=True)
-        found = len(unread) < len(tables)
+        if len(unread) + len(lists) == len(tables) and not has_texts:
+            yield from self._read_tables(unread, lists, guess=True)
+        yield from lists
+        found = len(unread) + len(lists) < len(tables)
         is_merged = any(Path(path).match("meta*.json") for path in tables if path not in unread)  # from them, by kohya
         sidecars = choose_sidecars(kinds) if (has_texts and not is_merged) or not found else {}
         errors = [error for error in unread.values() if error]
         # Where a table was refused, that is what the user needs to hear, whatever the photos hold.
-        own = PhotoCaptions(images if sidecars or not (found or errors) else [], sidecars, self.open)
-        if not found and not own:
+        own = PhotoCaptions(images if sidecars or not (found or lists or errors) else [], sidecars, self.open)
+        if not (found or lists or own):
             causes = " ".join(map(str, errors[:5])) or self._advice() + own.hint
             raise errors[0] if len(errors) == 1 else DataError(f"Found no captions in {self.root}. {causes}")
         for suffix in (suffix for suffix in (".caption", ".txt") if kinds[suffix] and not sidecars):
@@ -84,8 +90,8 @@ class Folder:
         if own:
             yield Source("the files beside the images", own.records(), self.root)
 
-    def _read_tables(self, unread: dict[str, Exception | None], guess: bool) -> Iterator[Source]:
-        """Each file that is read leaves `unread`, and the others get their reason."""
+    def _read_tables(self, unread: dict[str, Exception | None], lists: list[Source], guess: bool) -> Iterator[Source]:
+        """Each file that is read leaves `unread`, and the others get their reason. `lists` takes those of images."""
         for path in list(unread):
             file = self.open(path, guess)
             try:
@@ -94,7 +100,11 @@ class Folder:
                 unread[path], records = error.with_traceback(None), None
             if records is not None:
                 del unread[path]
-                yield Source(file.name, records, file.path.parent, _split_of(file))
+                source = Source(file.name, records, file.path.parent, _split_of(file))
+                if isinstance(records, ImageList):
+                    lists.append(source)
+                else:
+                    yield source
 
     def _report_unread(self, file: AnnotationFile, reason: Exception | None, has_texts: bool) -> None:
         if reason and _split_of(file):
@@ -109,11 +119,12 @@ class Folder:
             if is_image_name(file.head.lstrip().partition("\n")[0]):
                 command = f"paste {file.name} CAPTIONS.txt > captions.tsv"
                 return f"{file.name} only lists images. To pair it line by line with a file of captions, run: {command}"
+        archives = [self.open(path).name for path in self.files if path.lower().endswith(_ARCHIVES)]
         return (
             "A table (CSV, JSON, Parquet, xlsx, ...) needs a column of images and one of captions; --image_column and "
             "--caption_column name them. A folder may instead have a .txt, .caption or .xmp file beside each image, "
             "or captions inside the photos."
-        )
+        ) + "".join(f" An archive such as {name} must be unpacked first." for name in archives[:1])
 
 
 def _split_of(file: AnnotationFile) -> str | None:

@@ -44,7 +44,14 @@ def _entries(sources: Iterable[Source], locator: ImageLocator, problems: Problem
                 if entry.source != source.name and entry.needs_captions and record.captions is not None and not digest:
                     raise _overlap(entry, source.name)
             _add_record(entry, record, problems)
-    return [entry for entry in entries.values() if entry.captions or not entry.needs_captions]
+    listed = {entry.path: entry for entry in entries.values() if entry.path and not entry.needs_captions}
+    repeated = set()
+    for entry in entries.values() if listed else ():
+        if entry.captions and (twin := listed.get(entry.path or "", entry)) is not entry:
+            # All that a list of images can add is a split, and a held-out one wins.
+            entry.split = max(entry.split, twin.split, key=(None, *SPLITS).index)
+            repeated.add(twin)
+    return [entry for entry in entries.values() if entry.captions or not (entry.needs_captions or entry in repeated)]
 
 
 def _overlap(entry: Entry, other: str) -> DataError:

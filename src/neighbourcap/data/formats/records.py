@@ -32,6 +32,10 @@ class Record:
     content: Any = None  # the image file's bytes (any buffer), where the source embeds them
 
 
+class ImageList(list[Record]):
+    """The records of a file that lists images without captions, and so doesn't displace the captions beside them."""
+
+
 @dataclass(slots=True)
 class Source:
     """The records of one file or table."""
