@@ -13,7 +13,7 @@ import time
 import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 
 import httpx
@@ -26,8 +26,11 @@ from pydantic import BaseModel
 
 import neighbourcap
 from neighbourcap import NeighbourcapError, build_server
+from neighbourcap.apps.server import admission
 from neighbourcap.apps.server.batching import Batcher
+from neighbourcap.apps.server.json_answers import json_answer
 from neighbourcap.cli.main import main
+from neighbourcap.data import read_ahead
 
 LESSON = "A striped quokka."
 
@@ -100,7 +103,10 @@ def test_ollamas_client_gets_the_pipelines_captions(serve, pipe, photo_files, ca
     whole = client.generate("llava", "Describe it.", images=photo_files[:1], options={"temperature": 0.1})
     assert (whole.response, whole.model, whole.done) == (captions[0], "llava", True)
     chunks = list(client.generate(name, "", images=photo_files[1:2], stream=True))
-    assert "".join(chunk.response for chunk in chunks) == chunks[-1].response == captions[1]
+    assert [(chunk.response, chunk.done) for chunk in chunks] == [(captions[1], False), ("", True)]
+    assert client.pull(name).status == [*client.pull("neighbourcap", stream=True)][-1].status == "success"
+    with pytest.raises(ollama.ResponseError, match="can't download 'llava'"):
+        client.pull("llava")
     messages = [{"role": "user", "images": photo_files[:1]}, {"role": "assistant", "content": captions[0]}]
     messages.append({"role": "user", "content": "And these?", "images": photo_files[2:4]})
     assert client.chat(name, messages).message.content.splitlines() == captions[2:4]
@@ -158,7 +164,7 @@ def test_json_holds_the_caption_and_the_labels_in_the_shape_that_was_asked(serve
     server, url = serve(attribute_dir), data_url(photo_files[0])
     plain = json.loads(server.ollama().generate("m", "Label it.", images=photo_files[:1], format="json").response)
     assert (plain["caption"], [label["name"] for label in plain["labels"]]) == (text, words)
-    assert plain["labels"][0]["confidence"] == pytest.approx(expected["attributes"][0]["score"], abs=1e-3)
+    assert plain["labels"][0]["topicality"] == pytest.approx(expected["attributes"][0]["score"], abs=1e-3)
     schema, client = Described.model_json_schema(), server.openai()
     shaped = [
         Described.model_validate_json(server.ollama().generate("m", images=photo_files[:1], format=schema).response),
@@ -305,6 +311,7 @@ def test_the_command_refuses_before_it_loads_a_model(monkeypatch, capsys):
         for flags, cause in [
             (["--port", "0", "--host", "0.0.0.0"], "needs a key"),
             (["--port", str(busy.getsockname()[1])], "Choose another with --port"),
+            (["--port", "0", "--trusted_clients", "kitchen"], "A trusted client is an address"),
             (["--port", "70000"], "from 0 to 65535"),
             (["--port", "0", "--allowed_hosts", "*"], "one name"),
         ]:
@@ -327,3 +334,104 @@ def test_the_command_serves_until_it_is_interrupted(model_dir, photo_files, capt
         finally:
             process.kill()
     assert process.returncode == 130
+
+
+def test_a_label_is_sent_as_likely_whatever_its_kind_of_score():
+    keywords = [{"word": "dog", "score": 0.9}, {"word": "sofa", "score": 0.08}]
+    result = {"generated_text": "Rex.", "names": [{"name": "Rex", "score": 0.4}], "attributes": keywords}
+    labels = json.loads(json_answer(result, {}))["labels"]
+    assert [tuple(label.values()) for label in labels] == [("Rex", 0.5, 0.4), ("dog", 0.9, 0.9), ("sofa", 0.5, 0.08)]
+
+
+def test_a_schemas_fields_keep_their_own_spelling(serve, pipe, photo_files, captions):
+    fields = {"Description": {"type": "string"}, "altText": {"type": "string"}, "KEYWORDS": {"type": "array"}}
+    schema = {"type": "object", "properties": fields, "required": list(fields)}
+    answer = json.loads(serve(pipe).ollama().generate("m", images=photo_files[:1], format=schema).response)
+    assert answer == {"Description": captions[0], "altText": captions[0], "KEYWORDS": []}
+
+
+def test_reference_photos_are_left_out_and_any_others_of_the_turn_get_a_line(serve, pipe, photo_files, captions):
+    server = serve(pipe)
+
+    def ask(*messages):
+        chat = [{"role": "user", "content": text, "images": [photo_files[at] for at in ats]} for text, *ats in messages]
+        return server.ollama().chat("m", chat).message.content.splitlines()
+
+    assert len(set(captions[:3])) == 3
+    assert ask(("What is here?", 0), ("For reference, my ball:", 1)) == captions[:1]
+    assert ask(("Who is it?", 0), ("These serve as reference.",), ("Ann:", 1), ("Bo:", 2)) == captions[:1]
+    assert ask(("These serve as reference. Ann:", 1, 2), ("Who is it?", 0)) == captions[:1]
+    assert ask(("Describe this reference photo.", 0)) == captions[:1]
+    assert ask(("One.", 0), ("Two.", 1)) == captions[:2]
+    chat = chat_about(data_url(photo_files[0])) + chat_about(data_url(photo_files[1]))
+    chat[1]["content"][0]["text"] = "For reference:"
+    assert server.openai().chat.completions.create(model="m", messages=chat).choices[0].message.content == captions[0]
+
+
+def test_a_test_of_the_connection_is_answered(serve, pipe):
+    server, chat = serve(pipe), [{"role": "user", "content": [{"type": "text", "text": "Hi"}]}]
+    answers = {
+        server.openai().chat.completions.create(model="m", messages=chat).choices[0].message.content,
+        server.openai().responses.create(model="m", input="Hello!").output_text,
+        server.ollama().chat("m", [{"role": "user", "content": "test"}]).message.content,
+    }
+    assert answers == {"Hello. Send me a photo, and I will caption it."}
+
+
+@pytest.mark.parametrize(("key", "status"), [(None, 403), ("sesame", 401)])
+def test_only_a_trusted_client_needs_no_key(pipe, key, status):
+    """The test client opens no socket."""
+    app = build_server(pipe, api_key=key, trusted_clients=["192.0.2.8/30"])
+    trusted, other = (TestClient(app, "http://192.0.2.1", client=(f"192.0.2.{end}", 1)) for end in (9, 12))
+    assert (trusted.get("/api/tags").status_code, other.get("/api/tags").status_code) == (200, status)
+    assert trusted.get("/api/tags", headers={"X-Forwarded-For": "192.0.2.9"}).status_code == status
+    for headers in ({"Origin": "http://192.0.2.99"}, {"Host": "other.example"}):
+        assert trusted.get("/api/tags", headers=headers).status_code == 403
+
+
+def test_an_allowed_web_page_reads_the_answers(serve, pipe, page, photo_files, captions):
+    server = serve(pipe, api_key="sesame", allowed_hosts=["notes.example"])
+    page.goto(serve(pipe).url)  # another port is another origin
+    ask = """async ([url, key, images]) => (await fetch(url, {method: "POST", body: JSON.stringify({images}),
+        headers: {Authorization: `Bearer ${key}`, "Content-Type": "application/json"}})).json()"""
+    url, images = f"{server.url}/api/generate", [in_base64(photo_files[0])]
+    assert page.evaluate(ask, [url, "sesame", images])["response"] == captions[0]
+    assert "key is missing" in page.evaluate(ask, [url, "wrong", images])["error"]
+    for origin, status in [("https://notes.example", 200), ("https://other.example", 403), ("http://192.0.2.1", 403)]:
+        answer = server.http.options(url, headers={"Origin": origin, "Access-Control-Request-Method": "POST"})
+        assert (answer.status_code, "access-control-allow-origin" in answer.headers) == (status, status == 200)
+
+
+@pytest.mark.parametrize("limited", ["bytes", "bytes of no stated length", "pixels"])
+def test_only_so_much_is_worked_on_at_once(serve, model_dir, photo_files, captions, monkeypatch, limited):
+    pipe, photo = neighbourcap.pipeline(model_dir), photo_files[0].read_bytes() + bytes(400_000)
+    if limited == "pixels":
+        monkeypatch.setattr(read_ahead.room_to_decode, "_free", 2 * read_ahead._pixels_of(photo))
+    else:
+        monkeypatch.setattr(admission, "BYTES_AT_ONCE", 1_000_000)
+    prepare, pairs, inside, counts = pipe.prepare, threading.Barrier(2, timeout=60), [], []
+
+    def prepare_in_pairs(photo):
+        inside.append(photo)
+        pairs.wait()
+        time.sleep(0.05)  # for a third to come in, if it may
+        counts.append(len(inside))
+        inside.pop()
+        return prepare(photo)
+
+    pipe.prepare = prepare_in_pairs
+    server = serve(pipe, max_bytes=450_000)
+    with ThreadPoolExecutor(8) as pool:
+        bodies = [iter([photo]) if "length" in limited else photo for _ in range(8)]
+        answers = list(pool.map(lambda body: server.http.post("/caption", content=body).json(), bodies))
+    assert ({answer["generated_text"] for answer in answers}, max(counts)) == ({captions[0]}, 2)
+
+
+def test_a_stalled_request_gives_up_its_room(serve, pipe, photo_files, monkeypatch):
+    monkeypatch.setattr(admission, "BYTES_AT_ONCE", 500_000)
+    monkeypatch.setattr(admission, "STALLED_SECONDS", 1)
+    server = serve(pipe)
+    with closing(http.client.HTTPConnection("127.0.0.1", server.port, timeout=60)) as stalled:
+        stalled.request("POST", "/caption", bytes(300_000), {"Content-Length": "500000"})
+        assert stalled.getresponse().status == 408
+        assert server.http.post("/caption", content=photo_files[0].read_bytes() + bytes(300_000)).status_code == 200

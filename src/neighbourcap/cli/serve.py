@@ -25,8 +25,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--host", default="127.0.0.1", help="the address to listen on; any but the default, %(default)s, needs a key")
     add("--api_key", metavar="KEY", help=f"what clients must send; default: the variable {KEY_VARIABLE}")
     add(
-        "--allowed_hosts", default="", metavar="A,B", help="the names that clients call this machine, besides localhost"
+        "--allowed_hosts",
+        default="",
+        metavar="A,B",
+        help="the names that clients call this machine, and web pages that may use it",
     )
+    add("--trusted_clients", default="", metavar="A,B", help="IP addresses or networks that need no key")
     add("--max_bytes", type=int, default=MAX_BYTES, metavar="N", help="the largest request; default: %(default)s")
     add_model_arguments(parser)
 
@@ -35,11 +39,13 @@ def run(args: argparse.Namespace) -> int:
     from ..apps.server import import_server
 
     key = os.environ.get(KEY_VARIABLE) or None if args.api_key is None else args.api_key
-    _listen(args.host, args.port, key).close()  # refused before the model, which takes a while to load
+    hosts, clients = (names.replace(",", " ").split() for names in (args.allowed_hosts, args.trusted_clients))
+    is_guarded = key is not None or bool(clients)
+    _listen(args.host, args.port, is_guarded).close()  # refused before the model, which takes a while to load
     import_server()
     from ..apps.server.guard import Access
 
-    access = Access(key, args.allowed_hosts.replace(",", " ").split(), args.max_bytes)
+    access = Access(key, hosts, args.max_bytes, clients)
 
     import uvicorn
     from PIL import Image
@@ -49,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
     pipe = load_pipeline(args)
     app = build_app(pipe, access, args.batch_size)
     pipe(Image.new("RGB", (224, 224)))  # so that no request waits for the backbone, or fails on a bad flag
-    with _listen(args.host, args.port, key) as listener:
+    with _listen(args.host, args.port, is_guarded) as listener:
         host, port = listener.getsockname()[:2]
         address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         logger.info("Serving captions at %s for Ollama's clients, and at %s/v1 for OpenAI's.", address, address)
@@ -57,15 +63,16 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _listen(host: str, port: int, key: str | None) -> socket.socket:
+def _listen(host: str, port: int, is_guarded: bool) -> socket.socket:
     if not 0 <= port <= 65535:
         raise SettingError(f"--port must be from 0 to 65535, not {port}.")
     try:
         address = ipaddress.ip_address("127.0.0.1" if host == "localhost" else host.strip("[]"))
     except ValueError:
         raise SettingError(f"--host is an IP address of this machine, or 0.0.0.0 for all, and not {host!r}.") from None
-    if key is None and not address.is_loopback:
-        raise SettingError(f"Other machines can reach {host}, so it needs a key. Set {KEY_VARIABLE} or give --api_key.")
+    if not is_guarded and not address.is_loopback:
+        advice = f"Set {KEY_VARIABLE} or give --api_key. For a client that sends no key, give --trusted_clients."
+        raise SettingError(f"Other machines can reach {host}, so it needs a key. {advice}")
     try:
         listener = socket.create_server((str(address), port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:

@@ -1,6 +1,7 @@
 """Reading photos in threads while the backbone works, in order and in bounded memory."""
 
 import ctypes
+import io
 import os
 import platform
 import threading
@@ -15,7 +16,7 @@ from typing import Any, TypeVar
 from ..errors import NeighbourcapError
 from ..vision._pixels import MAX_UNSHRUNK_PIXELS
 from ..vision.images import _opened
-from ..vision.raw_files import is_raw
+from ..vision.raw_files import holds_raw, is_raw
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -69,6 +70,8 @@ room_to_decode = _Room()
 
 
 def _pixels_of(photo: Any) -> int:
+    if isinstance(photo, bytes) and holds_raw(io.BytesIO(photo), ""):
+        return _USUAL_RAW_PIXELS
     if isinstance(photo, str | os.PathLike) and is_raw(Path(photo)):
         return _USUAL_RAW_PIXELS
     try:

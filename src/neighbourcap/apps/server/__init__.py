@@ -22,13 +22,14 @@ def build_server(
     memory: Any = None,
     api_key: str | None = None,
     allowed_hosts: Sequence[str] = (),
+    trusted_clients: Sequence[str] = (),
     max_bytes: int = MAX_BYTES,
     batch_size: int = 16,
 ) -> "FastAPI":
     """A FastAPI app that captions with a pipeline, or with what `pipeline` takes.
 
-    Without an `api_key` it answers only on a loopback address. A request must be addressed to that, to `localhost`, to
-    one of `allowed_hosts` or, with a key, to any IP address.
+    Without an `api_key` it answers only on a loopback address, and to `trusted_clients`. A request must be addressed
+    to that, to `localhost`, to one of `allowed_hosts` or, with a key or from a trusted client, to any IP address.
     """
     import_server()
     from ...inference.pipeline import CaptionPipeline, pipeline
@@ -36,7 +37,7 @@ def build_server(
     from .app import build_app
     from .guard import Access
 
-    access = Access(api_key, allowed_hosts, max_bytes)
+    access = Access(api_key, allowed_hosts, max_bytes, trusted_clients)
     if not isinstance(model, CaptionPipeline):
         model = pipeline(model, memory=memory)
     elif memory is not None:

@@ -3,7 +3,7 @@
 import asyncio
 import base64
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 from fastapi import Request
@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from ...errors import ImageError, SettingError
 from .batching import Batcher
+from .chats import Said, asked_photos, is_greeting
 from .json_answers import json_answer
 
 MODEL_NAME = "neighbourcap"
@@ -40,14 +41,11 @@ class Body(BaseModel):
         return self.model or MODEL_NAME
 
 
-def latest_photos(messages: Iterable[Sequence[str] | None]) -> Sequence[str]:
-    """A chat sends its earlier photos again, and asks about the last."""
-    return next((photos for photos in reversed(list(messages)) if photos), ())
-
-
-async def answer(batcher: Batcher, photos: Sequence[str], schema: dict[str, Any] | None) -> str:
+async def answer(batcher: Batcher, chat: Sequence[Said], schema: dict[str, Any] | None) -> str:
     """A line for each photo, or with a schema one JSON value."""
-    if not photos:
+    if not (photos := asked_photos(chat)):
+        if schema is None and is_greeting(chat):
+            return "Hello. Send me a photo, and I will caption it."
         raise SettingError("The request has no photo. This model captions photos, and doesn't follow prompts.")
     if len(photos) > (most := MOST_PHOTOS if schema is None else 1):
         kind = "A request" if schema is None else "A request for JSON"

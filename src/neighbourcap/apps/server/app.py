@@ -8,8 +8,9 @@ from starlette.exceptions import HTTPException
 
 from ...errors import NeighbourcapError, SettingError, StorageError
 from ...inference.pipeline import CaptionPipeline
+from .admission import Admission
 from .batching import Batcher
-from .guard import Access, Guard
+from .guard import Access, Guard, OtherPages
 from .ollama_routes import ollama_routes
 from .openai_routes import openai_routes
 from .refusals import refusal
@@ -21,7 +22,8 @@ def build_app(pipe: CaptionPipeline, access: Access, batch_size: int) -> FastAPI
     if not pipe.takes_photos:
         raise SettingError("This model was trained on precomputed regions, so it can't caption a request's photo.")
     app, batcher = FastAPI(title="neighbourcap", openapi_url=None), Batcher(pipe, batch_size)
-    app.add_middleware(Guard, access=access)
+    for middleware in (Admission, Guard, OtherPages):  # a request meets the last one first
+        app.add_middleware(middleware, access=access)
     app.include_router(ollama_routes(batcher))
     app.include_router(openai_routes(batcher))
 

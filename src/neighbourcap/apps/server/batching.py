@@ -6,13 +6,14 @@ from collections import defaultdict, deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
+from ...data.read_ahead import room_to_decode
 from ...errors import NeighbourcapError, SettingError
 from ...inference.pipeline import CaptionPipeline
 from ...memory.folder import MANIFEST
 
 logger = logging.getLogger(__name__)
 Result = dict[str, Any]
-_DECODED_AT_ONCE = 4  # a large photo takes hundreds of megabytes until it is shrunk
+_DECODED_AT_ONCE = 4
 
 
 class _Waiting(NamedTuple):
@@ -30,15 +31,26 @@ class Batcher:
         self.pipe, self._batch_size = pipe, batch_size
         self._readers, self._worker = ThreadPoolExecutor(_DECODED_AT_ONCE), ThreadPoolExecutor(1)
         self._waiting: deque[_Waiting] = deque()
+        self._places = asyncio.Semaphore(2 * batch_size + _DECODED_AT_ONCE)  # a tiny file has as many pixels in here
         self._manifests: list[Any] | None = None
         self._has_changed = False
 
     async def caption(self, photo: bytes, reports: tuple[str, ...] = ()) -> Result:
         """`reports` are the pipeline's `return_` options. A bad photo fails here, before it joins a batch."""
-        prepared = await asyncio.wrap_future(self._readers.submit(self.pipe.prepare, photo))
-        self._waiting.append(waiting := _Waiting(prepared, reports, Future()))
-        self._worker.submit(self._run_batch)
-        return await asyncio.wrap_future(waiting.result)
+        async with self._places:
+            prepared = await asyncio.wrap_future(self._readers.submit(self._prepare, photo))
+            if isinstance(prepared, NeighbourcapError):
+                raise type(prepared)(*prepared.args)
+            self._waiting.append(waiting := _Waiting(prepared, reports, Future()))
+            self._worker.submit(self._run_batch)
+            return await asyncio.wrap_future(waiting.result)
+
+    def _prepare(self, photo: bytes) -> Any:
+        with room_to_decode(photo):
+            try:
+                return self.pipe.prepare(photo)
+            except NeighbourcapError as error:  # its traceback would keep a half-decoded picture in memory
+                return type(error)(*error.args)
 
     async def reload(self) -> bool:
         """Whether the memory has changed since this was last asked."""

@@ -8,6 +8,9 @@ from ...errors import SettingError
 
 _CAPTION_FIELDS = ("caption", "description", "alt_text", "text")
 _LABEL_FIELDS = ("labels", "keywords", "tags")
+# PhotoPrism drops a label by its confidence, which it takes for the chance of being true. A name's similarity or a
+# word's share of the photo is no such chance, and may be small for a sure label. This is what it assumes without one.
+_LEAST_CONFIDENCE = 0.5
 _TYPES = {str: "string", float: "number", list: "array", dict: "object"}
 
 
@@ -15,8 +18,11 @@ def json_answer(result: Mapping[str, Any], schema: dict[str, Any]) -> str:
     """An empty schema gets the caption, and labels as PhotoPrism reads them."""
     scores = {each["name"]: each["score"] for each in result["names"]}
     scores |= {each["word"]: each["score"] for each in result.get("attributes", ())}
-    shares = {name: round(min(max(float(score), 0.0), 1.0), 3) for name, score in scores.items()}
-    labels = [{"name": name, "confidence": share, "topicality": share} for name, share in shares.items()]
+    scores = {name: round(min(max(float(score), 0.0), 1.0), 3) for name, score in scores.items()}
+    labels = [
+        {"name": name, "confidence": max(score, _LEAST_CONFIDENCE), "topicality": score}
+        for name, score in scores.items()
+    ]
     if schema in ({}, {"type": "object"}):
         return json.dumps({"caption": result["generated_text"], "labels": labels}, ensure_ascii=False)
     caption = {"text": result["generated_text"], "confidence": round(result["confidence"], 3)}
@@ -44,12 +50,18 @@ def _shaped(value: Any, schema: dict[str, Any], root: dict[str, Any], field: str
     if isinstance(value, list):
         return [_shaped(each, schema.get("items", {}), root, field) for each in value[: schema.get("maxItems")]]
     if isinstance(value, dict) and "properties" in schema:
+        known = {_plain(name): each for name, each in value.items()}
         for name in schema.get("required", ()):
-            if name not in value:
+            if _plain(name) not in known:
                 raise _unanswerable(name)
         fields = schema["properties"].items()
-        return {name: _shaped(value[name], own, root, name) for name, own in fields if name in value}
+        return {name: _shaped(known[_plain(name)], own, root, name) for name, own in fields if _plain(name) in known}
     return value
+
+
+def _plain(field: str) -> str:
+    """The same for `alt_text`, `AltText` and `Alt text`."""
+    return "".join(filter(str.isalnum, field.casefold()))
 
 
 def _unanswerable(field: str) -> SettingError:

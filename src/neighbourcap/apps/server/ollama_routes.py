@@ -11,8 +11,10 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
 from ...storage import digest_json
-from .answering import MODEL_NAME, Body, answer, latest_photos
+from .answering import MODEL_NAME, Body, answer
 from .batching import Batcher
+from .chats import Said
+from .refusals import refusal
 
 
 class _Asked(Body):
@@ -26,11 +28,17 @@ class _Generate(_Asked):
 
 
 class _Message(BaseModel):
+    role: str | None = None
+    content: str | None = None
     images: list[str] | None = None
 
 
 class _Chat(_Asked):
     messages: list[_Message] | None = None
+
+
+class _Pull(_Asked):
+    name: str | None = None  # what older clients call the model
 
 
 def ollama_routes(batcher: Batcher) -> APIRouter:
@@ -41,30 +49,40 @@ def ollama_routes(batcher: Batcher) -> APIRouter:
     listed = described | dict.fromkeys(("name", "model"), f"{MODEL_NAME}:latest")
     listed |= {"size": model.get_memory_footprint(), "digest": digest_json(model.config.to_json_string())}
 
-    async def reply(asked: _Asked, photos: Sequence[str] | None, wrap: Callable[[str], dict[str, Any]]) -> Response:
-        """`photos` is None for an empty request, with which clients have a model loaded."""
+    async def reply(asked: _Asked, chat: Sequence[Said], wrap: Callable[[str], dict[str, Any]]) -> Response:
+        """With an empty `chat`, clients have a model loaded."""
         started = time.perf_counter_ns()
         schema = asked.format if isinstance(asked.format, dict) else {} if asked.format else None
-        text = "" if photos is None else await answer(batcher, photos, schema)
+        text = await answer(batcher, chat, schema) if chat else ""
         duration = time.perf_counter_ns() - started
-        chunk = {"model": asked.model_name, "created_at": _now(), **wrap(text), "done": True}
-        chunk |= {"done_reason": "load" if photos is None else "stop", "total_duration": duration, "load_duration": 0}
+        head = {"model": asked.model_name, "created_at": _now()}
+        chunk = head | wrap(text) | {"done": True}
+        chunk |= {"done_reason": "stop" if chat else "load", "total_duration": duration, "load_duration": 0}
         chunk |= {"prompt_eval_count": 0, "prompt_eval_duration": 0}
         chunk |= {"eval_count": len(text.split()), "eval_duration": duration}
-        # A stream is this one chunk. Most clients join the chunks, but PhotoPrism keeps only the last.
-        kind = "application/json" if asked.stream is False else "application/x-ndjson"
-        return Response(json.dumps(chunk) + "\n", media_type=kind)
+        # LiteLLM ignores the last chunk's text, and PhotoPrism keeps only that. But PhotoPrism never asks for a stream.
+        if asked.stream and text:
+            return _lines(asked, head | wrap(text) | {"done": False}, chunk | wrap(""))
+        return _lines(asked, chunk)
 
     @router.post("/generate")
     async def generate(request: Request) -> Response:
         asked = await _Generate.of(request)
-        return await reply(asked, asked.images or (() if asked.prompt else None), lambda text: {"response": text})
+        chat = [Said("user", asked.prompt or "", asked.images or ())] if asked.prompt or asked.images else []
+        return await reply(asked, chat, lambda text: {"response": text})
 
     @router.post("/chat")
     async def chat(request: Request) -> Response:
         asked = await _Chat.of(request)
-        photos = latest_photos(message.images for message in asked.messages) if asked.messages else None
-        return await reply(asked, photos, lambda text: {"message": {"role": "assistant", "content": text}})
+        said = [Said(each.role, each.content or "", each.images or ()) for each in asked.messages or ()]
+        return await reply(asked, said, lambda text: {"message": {"role": "assistant", "content": text}})
+
+    @router.post("/pull")
+    async def pull(request: Request) -> Response:
+        asked = await _Pull.of(request)
+        if (name := asked.model or asked.name or "").lower() not in (MODEL_NAME, listed["name"]):
+            return refusal("/api/pull", 404, f"This server has only {MODEL_NAME}, and can't download {name[:100]!r}.")
+        return _lines(asked, {"status": "success"})
 
     @router.get("/tags")
     @router.get("/ps")
@@ -80,6 +98,11 @@ def ollama_routes(batcher: Batcher) -> APIRouter:
         return {"version": version("neighbourcap")}
 
     return router
+
+
+def _lines(asked: _Asked, *chunks: dict[str, Any]) -> Response:
+    kind = "application/json" if asked.stream is False else "application/x-ndjson"
+    return Response("".join(json.dumps(chunk) + "\n" for chunk in chunks), media_type=kind)
 
 
 def _now() -> str:

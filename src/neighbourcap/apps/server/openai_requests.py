@@ -1,12 +1,12 @@
 """What a captioner reads of OpenAI's two kinds of request: the photos, and whether JSON is wanted."""
 
-from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
 from ...errors import SettingError
-from .answering import Body, latest_photos
+from .answering import Body
+from .chats import Said
 
 
 class _Url(BaseModel):
@@ -15,6 +15,7 @@ class _Url(BaseModel):
 
 class _Part(BaseModel):
     type: str | None = None
+    text: str | None = None
     image_url: str | _Url | None = None
 
     @property
@@ -25,12 +26,14 @@ class _Part(BaseModel):
 
 
 class _Message(BaseModel):
+    role: str | None = None
     content: str | list[_Part] | None = None
 
     @property
-    def photos(self) -> list[str]:
-        parts = self.content if isinstance(self.content, list) else []
-        return [part.photo for part in parts if part.photo is not None]
+    def said(self) -> Said:
+        parts = self.content if isinstance(self.content, list) else [_Part(text=self.content)]
+        photos = [part.photo for part in parts if part.photo is not None]
+        return Said(self.role, " ".join(part.text or "" for part in parts), photos)
 
 
 class _Schema(BaseModel):
@@ -60,8 +63,8 @@ class ChatRequest(Body):
     n: Literal[1] | None = None
 
     @property
-    def photos(self) -> Sequence[str]:
-        return latest_photos(message.photos for message in self.messages)
+    def chat(self) -> list[Said]:
+        return [message.said for message in self.messages]
 
 
 class _Text(BaseModel):
@@ -74,5 +77,5 @@ class ResponseRequest(Body):
     text: _Text | None = None
 
     @property
-    def photos(self) -> Sequence[str]:
-        return () if isinstance(self.input, str) else latest_photos(message.photos for message in self.input)
+    def chat(self) -> list[Said]:
+        return [Said("user", self.input, ())] if isinstance(self.input, str) else [each.said for each in self.input]

@@ -32,7 +32,7 @@ def openai_routes(batcher: Batcher) -> APIRouter:
     @router.post("/chat/completions")
     async def chat(request: Request) -> Response:
         asked = await ChatRequest.of(request)
-        text = await answer(batcher, asked.photos, asked.response_format.wanted if asked.response_format else None)
+        text = await answer(batcher, asked.chat, asked.response_format.wanted if asked.response_format else None)
         head = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time()), "model": asked.model_name}
         usage = {"prompt_tokens": 0} | dict.fromkeys(("completion_tokens", "total_tokens"), len(text.split()))
         message = {"role": "assistant", "content": text, "refusal": None}
@@ -49,7 +49,7 @@ def openai_routes(batcher: Batcher) -> APIRouter:
     async def respond(request: Request) -> Response:
         asked = await ResponseRequest.of(request)
         schema = asked.text.format.wanted if asked.text and asked.text.format else None
-        response = _response(asked.model_name, await answer(batcher, asked.photos, schema))
+        response = _response(asked.model_name, await answer(batcher, asked.chat, schema))
         if not asked.stream:
             return JSONResponse(response)
         events = [
