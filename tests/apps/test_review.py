@@ -39,7 +39,8 @@ class Demo:
         self._thread.start()
         self._servers, (self._server, (self.host, port)) = servers, servers.get(timeout=120)
         self.address, self.http = f"http://127.0.0.1:{port}", requests.Session()
-        self.http.trust_env = False
+        self.http.trust_env, self.link = False, f"{self.address}/?token={self._server.config.app.state.token}"
+        self.http.get(self.link, timeout=120).raise_for_status()
         while (status := self.ask("list", view="todo", start=0, found=[])["status"])["is_reading"]:
             assert status["progress"].startswith("Reading the photos")
             time.sleep(0.05)
@@ -120,7 +121,7 @@ def test_a_folder_is_reviewed_by_keyboard_and_changed_after_a_restart(start, alb
     (album / "broken.jpg").write_text("no photo")
     errors, caption = [], page.get_by_label("Caption", exact=True)
     page.on("pageerror", lambda error: errors.append(error))
-    page.goto(start(album, "--sidecar", "txt").address)
+    page.goto(start(album, "--sidecar", "txt").link)
     expect(page.locator("#verdict")).to_contain_text("Doubtful: this photo is unlike")
     assert ["stranger" in text for text in page.locator("#list small").all_inner_texts()[:3]] == [True, True, False]
     expect(page.locator("#skipped")).to_contain_text("broken.jpg: it is damaged")
@@ -151,7 +152,7 @@ def test_a_folder_is_reviewed_by_keyboard_and_changed_after_a_restart(start, alb
     page.locator("#list button", has_text="photo48.png").click()
     expect(page.locator("#notice-text")).to_be_empty()
 
-    page.goto(start(album, "--sidecar", "txt").address)
+    page.goto(start(album, "--sidecar", "txt").link)
     expect(page.get_by_role("button", name="Done (1)")).to_be_visible()
     press(page, "2")
     expect(caption).to_have_value(MARKUP)
@@ -180,7 +181,7 @@ def test_a_name_is_taught_denied_found_and_changed_at_a_phones_width(start, albu
 
     toy_world.draw_photo("red", "snow", np.random.default_rng(5)).save(album / "twin.png")
     page.set_viewport_size({"width": 360, "height": 700})
-    page.goto(start(album, "--sidecar", "txt").address)
+    page.goto(start(album, "--sidecar", "txt").link)
     caption = page.get_by_label("Caption", exact=True)
     expect(page.locator("#save")).to_be_in_viewport()
     choose("photo48.png")
@@ -208,7 +209,7 @@ def test_a_name_is_taught_denied_found_and_changed_at_a_phones_width(start, albu
     expect(page.locator("#queue-title")).to_have_text("Photos like twin.png")
     expect(page.locator("#list small").nth(1)).to_contain_text("photo48.png")
 
-    page.goto(start(album, "--sidecar", "txt").address)
+    page.goto(start(album, "--sidecar", "txt").link)
     expect(caption).to_be_visible()
     press(page, "3")
     expect(page.locator(".examples b")).to_have_text(["Rex", "Not Rex"])
@@ -233,7 +234,7 @@ def test_without_a_folder_a_dropped_photo_is_captioned_and_taught(start, page, s
         expect(page.locator("body.busy")).to_have_count(0)
         page.get_by_label("Photo", exact=True).set_input_files(file)
 
-    page.goto(start("--teach_dir", "taught").address)
+    page.goto(start("--teach_dir", "taught").link)
     caption, notice = page.get_by_label("Caption", exact=True), page.locator("#notice-text")
     Image.new("L", (16320, 12240)).save(tmp_path / "200-megapixels.jpg")
     photos, refusals = odd_files
@@ -281,7 +282,7 @@ def test_a_large_folder_is_shown_a_page_at_a_time(start, page, tmp_path):
     (folder := tmp_path / "many").mkdir()
     for number in range(45):
         toy_world.draw_photo("blue", "coal", np.random.default_rng(number)).save(folder / f"{number}.png")
-    page.goto(start(folder).address)
+    page.goto(start(folder).link)
     expect(page.locator("#list li")).to_have_count(40)
     page.locator("#list button").last.click()
     press(page, "ArrowRight")
@@ -461,3 +462,24 @@ def test_mistakes_are_refused_before_the_model_loads(tmp_path, monkeypatch, caps
     assert "need a FOLDER" in refusal("--sidecar", "txt")
     monkeypatch.setitem(sys.modules, "fastapi", None)
     assert "pip install fastapi uvicorn" in refusal()
+
+
+def test_only_the_printed_address_opens_the_page(start, album, page, capsys):
+    demo = start(album, "--sidecar", "txt")
+    printed, photo = re.search(r"Open (\S+) in a browser", capsys.readouterr().err)[1], demo.id("photo48.png")
+    with requests.Session() as other_account:
+        other_account.trust_env = False
+        other_account.cookies.set(f"neighbourcap-{demo.address.rpartition(':')[2]}", "0" * 48)
+        for query in ("", "?token=", "?token=é", f"?token={printed[-48:-1]}"):
+            answers = [other_account.get(f"{demo.address}/{route}{query}") for route in ("", f"photos/{photo}/small")]
+            answers.append(
+                other_account.post(f"{demo.address}/api/correct{query}", json={"photo": photo, "caption": "A"})
+            )
+            assert [answer.status_code for answer in answers] == [403] * 3
+    assert not list(album.glob("*.txt"))
+    page.goto(demo.address)
+    expect(page.locator("body")).to_contain_text("Open the address that the demo command printed")
+    for address in (printed, demo.address):  # by then the browser has the cookie
+        page.goto(address)
+        expect(page.locator("#picture")).to_have_js_property("naturalWidth", Image.open(album / "photo48.png").width)
+    assert start(album).link[-48:] != printed[-48:]

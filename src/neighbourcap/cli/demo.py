@@ -51,9 +51,10 @@ def run(args: argparse.Namespace) -> int:
             logger.info("%s", session.views.destination())
         except StorageError as error:  # Looking still works.
             logger.warning("%s", error)
-        logger.info("Open http://127.0.0.1:%d in a browser. Ctrl+C stops the demo.", listener.getsockname()[1])
+        app, port = build_app(session), listener.getsockname()[1]
+        logger.warning("Open http://127.0.0.1:%d/?token=%s in a browser. Ctrl+C stops the demo.", port, app.state.token)
         with suppress(KeyboardInterrupt):
-            uvicorn.Server(uvicorn.Config(build_app(session), log_level="warning", ws="none")).run([listener])
+            uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none")).run([listener])
     return 0
 
 

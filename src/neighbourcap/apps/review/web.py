@@ -1,6 +1,7 @@
 """The page's routes. A photo is asked for by its id, so no request names a file."""
 
 import inspect
+import secrets
 import shutil
 import tempfile
 from collections.abc import AsyncIterator, Callable
@@ -50,6 +51,7 @@ def build_app(session: Session) -> FastAPI:
             session.close()
 
     app = FastAPI(lifespan=running, openapi_url=None)
+    app.state.token = secrets.token_hex(24)
     app.middleware("http")(only_own_page)
     for kind in (NeighbourcapError, OSError):
         app.add_exception_handler(kind, lambda _, error: JSONResponse({"message": _for_the_page(error)}, 400))
