@@ -17,7 +17,7 @@ import torch
 
 from neighbourcap import NeighbourMemory, remove_from_memory
 from neighbourcap.data.new_entries import Photo, changed_entries
-from neighbourcap.memory.editing import compacted
+from neighbourcap.memory.editing import as_taught, compacted
 from neighbourcap.memory.memory import Identity
 from neighbourcap.memory.search import to_vectors
 from neighbourcap.memory.segment import MemoryEntry
@@ -96,7 +96,7 @@ def measure(size: int, folder: Path) -> dict[str, object]:
     began = time.perf_counter()
     memory = NeighbourMemory.load(folder)
     changed_entries(memory, [Photo(Identity(f"{size}.jpg", "a new digest"), None, ["A caption."])], replace=False)
-    compacted(memory.extended(world.entries(size, 1), 1, folder), folder).save(folder)
+    compacted(as_taught(memory.extended(world.entries(size, 1), 1, folder), memory), folder).save(folder)
     report["add_one_s"], began = time.perf_counter() - began, time.perf_counter()
     remove_from_memory(folder, "0.jpg")
     return report | {"remove_one_s": time.perf_counter() - began}

@@ -8,6 +8,7 @@ import toy_world
 
 import neighbourcap
 from neighbourcap.cli.main import main
+from neighbourcap.decoding.search import PLAIN_SEARCH
 
 
 def tune(data, start, folder, **settings):
@@ -35,11 +36,13 @@ def test_only_flags_and_the_users_own_recipe_change_a_saved_setting(model_dir, t
 
 def test_the_scores_say_whether_the_model_improved(model_dir, toy_dir, tmp_path, capsys):
     fruit = toy_world.write_data(tmp_path / "data", thing="kumquat", seed=1)
-    start = neighbourcap.evaluate_model(model_dir, neighbourcap.load_captions(fruit)["validation"], metrics=["cider"])
+    validation = neighbourcap.load_captions(fruit)["validation"]
+    start = neighbourcap.evaluate_model(model_dir, validation, metrics=["cider"], **PLAIN_SEARCH)
     scores = tune(fruit, model_dir, tmp_path / "better", max_steps=40, learning_rate=0.01)
     assert scores["cider_at_start"] == pytest.approx(start["cider"])
     assert (scores["improved"], scores["cider"] > start["cider"]) == (True, True)
     assert f"improved the model: validation CIDEr was {start['cider']:.2f}" in capsys.readouterr().err
+    assert f"is {scores['cider_plain_search']:.2f} now" in scores["verdict"]
     resumed = tune(fruit, model_dir, tmp_path / "better", resume_from_checkpoint=True)
     assert resumed["verdict"] == scores["verdict"]
 

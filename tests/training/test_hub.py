@@ -6,6 +6,8 @@ import subprocess
 import sys
 import time
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from stand_in_hub import TOKEN, running_hub
 from toy_world import same_weights
@@ -70,7 +72,13 @@ def session(tmp_path_factory, train_command, photo_files):
         ),
         "stopped": train_command(folder / "stopped", **run, push_to_hub=True, hub_model_id="team/half"),
         "resumed": train_command(folder / "resumed", **run, resume_from_checkpoint="team/half"),
-        "published": ["publish", "mine", "--model", "resumed", "--private"],
+        "published": ["publish", "resumed", "mine", "--private"],
+        "dry": ["publish", "resumed", "mine", "--dry_run"],
+        "taught": ["memory", "add", "down", str(photo_files[0]), "--caption", "Our secret."],
+        "kept_back": ["publish", "down", "kept-back"],
+        "asked": ["publish", "down", "asked", "--with_taught"],
+        "bare": ["publish", "down", "bare", "--without_memory"],
+        "tuned": train_command(folder / "tuned", max_steps=2, model_name_or_path=folder / "down", push_to_hub=True),
         "with_card": ["publish", "team/both", "--model", "resumed", "--model", "down", "--card", "card"],
         "exposed": ["publish", "user/down", "--model", "resumed", "--private"],
         "cardless": ["publish", "user/none", "--model", "resumed", "--card", "missing"],
@@ -212,3 +220,34 @@ def test_a_run_resumes_from_what_it_pushed(session):
     assert all(path.startswith("run/") for path in hub.repos["team/half"]), "the root is for finished models"
     assert "at step 5" in results["resumed"][1]
     assert same_weights(folder / "resumed", folder / "pushed")
+
+
+def entries_in(files, prefix="memory/"):
+    tables = (content for path, content in files.items() if path.startswith(prefix) and path.endswith(".parquet"))
+    return [row for content in tables for row in pq.read_table(pa.BufferReader(content)).to_pylist()]
+
+
+def test_what_was_taught_is_uploaded_only_if_asked(session):
+    hub, _, results = session
+    assert [results[name][0] for name in ("taught", "kept_back", "asked", "bare", "tuned")] == [0] * 5
+    uploads = [entries_in(hub.repos[f"user/{name}"]) for name in ("kept-back", "asked", "bare", "tuned")]
+    uploads.append(entries_in(hub.repos["user/tuned"], "run/memory/"))
+    assert [len(entries) for entries in uploads] == [40, 41, 0, 40, 40]
+    assert ["Our secret." in str(entries) for entries in uploads] == [False, True, False, False, False]
+    assert "entries: 1, names: 0" in results["kept_back"][1]
+    assert b"without the memory" in hub.repos["user/bare"]["README.md"]
+
+
+def test_no_upload_holds_a_path_or_a_photos_file_name(session):
+    hub, folder, _ = session
+    for repo in ("user/pushed", "user/mine", "user/tuned", "user/asked", "team/both", "team/half"):
+        assert ".png" not in str(entries_in(hub.repos[repo], ""))
+        assert not [path for path, content in hub.repos[repo].items() if os.fsencode(folder.parent) in content], repo
+
+
+def test_a_dry_run_lists_what_is_uploaded_and_uploads_nothing(session):
+    hub, _, results = session
+    listed = dict(line.split("\t") for line in results["dry"][2].splitlines())
+    assert listed.keys() == hub.repos["user/mine"].keys()
+    assert int(listed["model.safetensors"]) == len(hub.repos["user/mine"]["model.safetensors"])
+    assert [repo for repo, _ in hub.commits].count("user/mine") == 1

@@ -10,7 +10,7 @@ from ..data.memory_edits import add_to_memory, remove_from_memory
 from ..data.new_entries import checked_captions
 from ..errors import SettingError, StorageError
 from ..inference.pipeline import CaptionPipeline
-from ..memory.editing import compacted, entries_named, without
+from ..memory.editing import as_taught, compacted, entries_named, without
 from ..memory.folder import MANIFEST, edit_lock, is_vacant, remove_unused, why_read_only
 from ..memory.memory import NeighbourMemory
 from ..memory.segment import MemoryEntry
@@ -79,7 +79,7 @@ class Teacher:
         with edit_lock(self.folder):
             self.refresh()
             others = without(self.pipe.model.memory, [entry.image_id], self.folder)
-            compacted(others.extended([entry], 1, self.folder), self.folder).write(self.folder)
+            compacted(as_taught(others.extended([entry], 1, self.folder), others), self.folder).write(self.folder)
             remove_unused(self.folder)
         self.refresh()
 

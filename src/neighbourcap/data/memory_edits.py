@@ -10,7 +10,7 @@ from typing import Any
 import datasets
 
 from ..errors import DataError, SettingError, StorageError, unknown_choice
-from ..memory.editing import compacted, entries_named, without
+from ..memory.editing import as_taught, compacted, entries_named, without
 from ..memory.folder import MANIFEST, check_writable, edit_lock, is_vacant, remove_unused
 from ..memory.memory import NeighbourMemory
 from ..models.configuration_base import CaptionConfig
@@ -130,7 +130,7 @@ class _Edit:
             return add_photos
         held = [(entry.key.copy(), entry.captions) for entry in self._current().photos.sample(MOST_PHOTOS)]
         bridge = Bridge([*islice(new_photos, MOST_PHOTOS), *held], text.values(), tower, cache_dir)
-        return lambda memory: with_text(add_photos(memory), text, bridge, self.folder)
+        return lambda memory: as_taught(with_text(before := add_photos(memory), text, bridge, self.folder), before)
 
     def _adding_photos(
         self, dataset: datasets.Dataset | None, replace: bool, cache_dir: CacheDir, strict: bool
@@ -166,7 +166,8 @@ class _Edit:
                     "Photos that share a name have longer ids: %d here, such as %r.", len(renamed), renamed[0]
                 )
             outdated = [image_id for image_id, photo in changed.items() if photo.replaces]
-            return without(memory, outdated, self.folder).extended(entries, len(changed), self.folder)
+            others = without(memory, outdated, self.folder)
+            return as_taught(others.extended(entries, len(changed), self.folder), others)
 
         return add, ((job.cache[keys[str(own.digest)]][0].copy(), captions) for own, _, captions, *_ in readable)
 

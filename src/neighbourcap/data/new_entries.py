@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ..errors import DataError
 from ..memory.editing import entries_named
 from ..memory.memory import Identity, NeighbourMemory
+from ..memory.sharing import hidden_id
 from ..text.caption_limits import MAX_CAPTION_CHARACTERS, MAX_CAPTIONS_PER_PHOTO
 
 
@@ -44,7 +45,10 @@ def changed_entries(memory: NeighbourMemory, photos: Sequence[Photo], replace: b
     own = {(_file_name(image_id), entry.digest): image_id for image_id, entry in known.items()}
     own |= {(image_id, entry.digest): image_id for image_id, entry in known.items()}
     keys = [(name, photo.identity.digest) for name, photo in zip(names, photos, strict=True)]
-    ids = {key: own.get(key) or own.get((_file_name(key[0]), key[1])) for key in keys}
+    ids = {
+        key: own.get(key) or own.get((_file_name(key[0]), key[1])) or own.get((hidden_id(str(key[1])), key[1]))
+        for key in keys
+    }
     namesakes, taken = Counter(name for name, _ in ids), {*ids.values(), *(() if replace else known)}
 
     entries: dict[str, Photo] = {}

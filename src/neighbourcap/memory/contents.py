@@ -34,6 +34,8 @@ class Contents:
     segments: Sequence[Segment]
     codes: Codes | None
     names: Sequence[Name]
+    taught: frozenset[str] = frozenset()
+    notes_teaching: bool = True
 
     @classmethod
     def read(cls, folder: Path) -> "Contents":
@@ -60,8 +62,9 @@ class Contents:
                 Segment.open(folder, name, regions[name], features["width"], checksums) for name in manifest["segments"]
             ]
             codes = Codes.open(folder, quantiser, segments, checksums) if quantiser else None
+            teaching = frozenset(manifest.get("taught_segments", ())), bool(manifest.get("notes_teaching"))
         names = [Name.read(folder / name_file(stem)) for stem in manifest.get("names", ())]
-        return cls(features, metric, num_regions, exact, segments, codes, names)
+        return cls(features, metric, num_regions, exact, segments, codes, names, *teaching)
 
     @property
     def image_ids(self) -> list[str]:

@@ -19,29 +19,40 @@ def entries_named(memory: NeighbourMemory, values: Sequence[str], column: str = 
 
 def without(memory: NeighbourMemory, image_ids: Sequence[str], folder: Path) -> NeighbourMemory:
     """A segment that held one of them is rewritten, so that nothing of them stays in the files."""
-    segments: list[Segment] = []
-    for segment in memory.segments:
-        if not (dropped := set(segment.rows_of(image_ids) if image_ids else ())):
-            segments.append(segment)
-        elif len(dropped) < len(segment):
+    for segment in memory.segments if image_ids else ():
+        if dropped := set(segment.rows_of(image_ids)):
             kept = (segment.entry(row) for row in range(len(segment)) if row not in dropped)
-            segments.append(_segment(segment, kept, len(segment) - len(dropped), folder))
-    return replace(memory, segments=segments)
+            memory = rewritten(memory, segment, kept, len(segment) - len(dropped), folder)
+    return memory
+
+
+def rewritten(
+    memory: NeighbourMemory, old: Segment, entries: Iterable[MemoryEntry], count: int, folder: Path
+) -> NeighbourMemory:
+    """With `count` entries in the place of one segment. They are taught if that was."""
+    new = [Segment.write(folder, entries, count, old.num_regions, old.keys.shape[1])] if count else []
+    segments = [each for segment in memory.segments for each in (new if segment is old else [segment])]
+    taught = memory.taught | {each.name for each in new if old.name in memory.taught}
+    return replace(memory, segments=segments, taught=taught)
+
+
+def as_taught(memory: NeighbourMemory, before: NeighbourMemory) -> NeighbourMemory:
+    """`memory` is `before` with more segments at its end. Those are noted as taught."""
+    return replace(memory, taught=memory.taught | {each.name for each in memory.segments[len(before.segments) :]})
 
 
 def compacted(memory: NeighbourMemory, folder: Path) -> NeighbourMemory:
-    """Small segments of like size are merged, so that a thousand single additions don't leave a thousand."""
-    segments: list[Segment] = []
+    """Small taught segments of like size are merged, so that a thousand single additions don't leave a thousand."""
     for regions in (memory.num_regions, 0):  # photos and captions without photos stay apart
         kept = [segment for segment in memory.segments if segment.num_regions == regions]
-        merged, kept = kept[-1:], kept[:-1]
-        size = sum(map(len, merged))
-        while kept and len(kept[-1]) < 2 * size and size + len(kept[-1]) <= _MERGED_UP_TO:
+        merged: list[Segment] = []
+        size = 0
+        while kept and kept[-1].name in memory.taught:
+            if merged and not (len(kept[-1]) < 2 * size and size + len(kept[-1]) <= _MERGED_UP_TO):
+                break
             size += len(kept[-1])
             merged.insert(0, kept.pop())
-        segments += kept + (merged if len(merged) < 2 else [_segment(merged[0], chain(*merged), size, folder)])
-    return replace(memory, segments=segments)
-
-
-def _segment(like: Segment, entries: Iterable[MemoryEntry], count: int, folder: Path) -> Segment:
-    return Segment.write(folder, entries, count, like.num_regions, like.keys.shape[1])
+        if len(merged) > 1:
+            memory = replace(memory, segments=[each for each in memory.segments if each not in merged[1:]])
+            memory = rewritten(memory, merged[0], chain(*merged), size, folder)
+    return replace(memory, segments=sorted(memory.segments, key=lambda segment: not segment.num_regions))

@@ -3,10 +3,11 @@
 import bisect
 import itertools
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -40,6 +41,12 @@ class Identity(NamedTuple):
     group: str | None = None
 
 
+@lru_cache(maxsize=1024)
+def hidden_group(group: str | None) -> str | None:
+    """What a saved copy has in place of a group's name."""
+    return group if not group or re.fullmatch(r"group_[0-9a-f]{16}", group) else f"group_{digest_json(group)[:16]}"
+
+
 @dataclass(eq=False, repr=False)
 class NeighbourMemory:
     """Per entry an id, a retrieval key, a few regions and its captions. Nothing depends on trained weights.
@@ -54,6 +61,8 @@ class NeighbourMemory:
     segments: Sequence[Segment] = ()
     codes: Codes | None = None  # of the approximate index; they may cover only some segments
     names: Sequence[Name] = ()
+    taught: frozenset[str] = frozenset()  # the segments that were added after training, and so are someone's own
+    notes_teaching: bool = True  # earlier releases didn't, so in their memories any segment may be taught
     folder: Path | None = field(default=None, init=False)  # where it was loaded from
 
     def __post_init__(self) -> None:
@@ -97,6 +106,11 @@ class NeighbourMemory:
     def photos(self) -> "NeighbourMemory":
         """Only the entries that have a photo."""
         return replace(self, segments=[segment for segment in self.segments if segment.num_regions])
+
+    @property
+    def trained(self) -> "NeighbourMemory":
+        """Without names and taught entries."""
+        return replace(self, segments=[each for each in self.segments if each.name not in self.taught], names=())
 
     def sample(self, limit: int) -> list[MemoryEntry]:
         """All entries, or `limit` of them at even steps."""
@@ -160,6 +174,8 @@ class NeighbourMemory:
     def _is_own(self, row: int, identity: Identity) -> bool:
         entry = self[row]
         theirs = Identity(entry.image_id, entry.digest, entry.group)
+        if identity.group and entry.group == hidden_group(identity.group):
+            return True
         return any(mine is not None and mine == other for mine, other in zip(identity, theirs, strict=True))
 
     @cached_property
@@ -215,6 +231,7 @@ class NeighbourMemory:
 
     def _manifest(self, codes: Codes | None) -> dict[str, Any]:
         text = [segment.name for segment in self.segments if not segment.num_regions]
+        taught = [segment.name for segment in self.segments if segment.name in self.taught]
         return {
             "format_version": 2 if text or self.names else 1,  # so that earlier releases open all that they can
             "features": asdict(self.extractor.spec),
@@ -224,6 +241,8 @@ class NeighbourMemory:
             "segments": [segment.name for segment in self.segments],
             **({"segments_without_photos": text} if text else {}),
             **({"names": [name.stem for name in self.names]} if text or self.names else {}),
+            **({"taught_segments": taught} if taught else {}),
+            **({"notes_teaching": True} if self.notes_teaching else {}),
             "quantiser": None if codes is None else codes.name,
         }
 
@@ -234,6 +253,6 @@ class NeighbourMemory:
         with naming_manifest(folder):
             extractor = RegionExtractor(FeatureSpec(**stored.features))
             memory = cls(extractor, stored.metric, stored.num_regions, stored.exact, stored.segments, stored.codes)
-        memory.names = stored.names
+        memory.names, memory.taught, memory.notes_teaching = stored.names, stored.taught, stored.notes_teaching
         memory.folder = folder.resolve()
         return memory

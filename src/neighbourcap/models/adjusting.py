@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -24,6 +25,8 @@ def load_single_model(
     family = next(key for key, kind in FAMILIES.items() if isinstance(model, kind))
     saved = model.config.to_dict() | {"family": family}
     changed = {key: value for key, value in (settings or {}).items() if saved.get(key) != value}
+    if Path(str(changed.get("backbone"))).name == saved["backbone"]:  # an upload keeps only the end of a local path
+        changed.pop("backbone", None)
     for key, value in changed.items():
         if not (may_adjust and key in model.config.adjustable):
             raise SettingError(f"{name} was trained with {key}={saved.get(key)!r}, which can't become {value!r}.")

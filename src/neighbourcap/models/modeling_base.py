@@ -3,7 +3,7 @@
 import copy
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -34,6 +34,7 @@ from .neighbours import Neighbours, neighbour_tensors
 from .processing import CaptionProcessor
 from .refiners import Nodes
 from .sequence_model import SequenceModel, next_labels
+from .sharing import Sharing
 from .stored_files import ModelSource
 from .values import CaptionOutput, DecoderCache, Encoding, ForwardOptions
 
@@ -253,17 +254,18 @@ class CaptionModel(Captioner):
         as_checkpoint: bool = False,
         **options: Any,
     ) -> None:
-        stored = copy.deepcopy(self.config)
+        sharing = Sharing(**{each.name: options.pop(each.name) for each in fields(Sharing) if each.name in options})
+        stored, memory = copy.deepcopy(self.config), None if sharing.without_memory else self.memory
         wanted = self.config.embed_backbone if embed_backbone is None else embed_backbone
         stored.embed_backbone = wanted and self.extractor.spec.backbone is not None
         place = RUN_FOLDER if as_checkpoint else ""
         stored.backbone_folder = place + BACKBONE_FOLDER if stored.embed_backbone else None
-        stored.memory_folder = None if self.memory is None else place + MEMORY_FOLDER
+        stored.memory_folder = None if memory is None else place + MEMORY_FOLDER
         stored.features = asdict(self.extractor.spec) if self.tokenizer is not None else None
         if stored.backbone_folder == BACKBONE_FOLDER:
             self.extractor.save_backbone(folder / BACKBONE_FOLDER)
-        if self.memory is not None and not as_checkpoint:
-            self.memory.save(folder / MEMORY_FOLDER)
+        if memory is not None and not as_checkpoint:
+            sharing.save(memory, folder / MEMORY_FOLDER, self.came_with_memory)
         PreTrainedModel.save_pretrained(self, staging, **options)
         stored.save_pretrained(staging)
 
@@ -287,4 +289,5 @@ class CaptionModel(Captioner):
             model.extractor = RegionExtractor(model.extractor.spec, **source.access)
         if model.config.memory_folder is not None:
             model.memory = source.below(model.config.memory_folder).memory()
+            model.came_with_memory = model.memory.trained.fingerprint
         return model if device is None else model.to(device), report

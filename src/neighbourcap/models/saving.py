@@ -11,6 +11,7 @@ from ..errors import SettingError
 from ..storage import atomic_files, check_format, naming_damage, read_json, write_text
 from ..vision.extractor import quiet_transformers
 from .processing import CaptionProcessor
+from .sharing import Sharing
 from .stored_files import SHIM_MODULE, TOKENIZER_FILE, ModelSource, push_options, tokenizer_checksum
 from .uploading import Uploads
 
@@ -29,6 +30,7 @@ class StoredModel(Uploads, PreTrainedModel):
     """A subclass adds its own files in `_save_parts` and reads them in `_load`."""
 
     tokenizer: Any = None
+    came_with_memory: str | None = None  # the fingerprint of the one that it was loaded with
 
     def _init_weights(self, module: Any) -> None:
         """Modules initialise themselves, and a file with missing weights is refused."""
@@ -55,7 +57,10 @@ class StoredModel(Uploads, PreTrainedModel):
         push_to_hub: bool = False,
         **kwargs: Any,
     ) -> None:
-        """Save the weights, the processor and the memory. `embed_backbone=True` makes the folder work offline."""
+        """Save the weights, the processor and the memory. `embed_backbone=True` makes the folder work offline.
+
+        The memory's photos are named after their digests, unless `with_file_names=True`.
+        """
         if not is_main_process:
             return
         folder = Path(save_directory)
@@ -82,7 +87,7 @@ class StoredModel(Uploads, PreTrainedModel):
             names = ", ".join(sorted([config, model, "CaptionPipeline", "CaptionProcessor"]))
             write_text(staging / f"{SHIM_MODULE}.py", _SHIM.format(names=names))
         if push_to_hub:
-            self.push_to_hub(repo_id, **upload)
+            self.push_to_hub(repo_id, **upload, **{key: kwargs[key] for key in vars(Sharing()) if key in kwargs})
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], **kwargs: Any) -> Any:

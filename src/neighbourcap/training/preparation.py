@@ -97,7 +97,7 @@ def fitted_model(
     model.generation_config.num_beams = args.generation_num_beams or model.generation_config.num_beams
     if plan.fine_tunes and held_out:
         validation = Validation(model.to(processes.device), held_out, processes, args)
-        state.cider_at_start = validation.scores(["cider"])["cider"]
+        state.cider_at_start = validation.scores(["cider"], plain=True)["cider"]
     if plan.fine_tunes and args.objective == "xe":
         model = model_setup.with_new_words(model, split, further)
     return model.to(processes.device)

@@ -116,7 +116,7 @@ class CaptionTrainer:
 
             scores = validation.scores(args.metrics) | {"cider_plain_search": state.best_cider} if validation else {}
             scores |= {"steps": state.global_step, "train_minutes": state.train_seconds / 60}
-            scores |= gain_over_start(scores, state)
+            scores |= gain_over_start(state)
             if before:
                 logger.info(before_and_after(before, sample_captions(model, *shown)))
             if "verdict" in scores:

@@ -43,14 +43,14 @@ def before_and_after(before: dict[str, str], after: dict[str, str]) -> str:
     return "\n".join(f"{name}\n  before: {before[name]}\n  after:  {after[name]}" for name in before)
 
 
-def gain_over_start(scores: dict[str, Any], state: TrainerState) -> dict[str, Any]:
-    if state.cider_at_start is None or "cider" not in scores:
+def gain_over_start(state: TrainerState) -> dict[str, Any]:
+    """By plain search, which also chose the best weights."""
+    if (before := state.cider_at_start) is None or (after := state.best_cider) is None:
         return {}
-    before, after = state.cider_at_start, scores["cider"]
     improved = round(after, 2) > round(before, 2)
     verdict = (
         f"Training {'improved' if improved else 'did not improve'} the model: validation CIDEr was {before:.2f} at "
-        f"the start and is {after:.2f} now, with the same decoding."
+        f"the start and is {after:.2f} now, both with plain beam search."
     )
     if state.best_step == 0:
         verdict += " No step beat the starting weights, so they were kept, with any new words and memory entries."

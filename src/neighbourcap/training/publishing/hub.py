@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+import tempfile
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,10 +13,13 @@ from huggingface_hub import HfApi, snapshot_download
 from transformers import TrainerCallback
 
 from ...errors import SettingError, TrainingError
+from ...memory.memory import NeighbourMemory
 from ...models.configuration_base import BACKBONE_FOLDER, MEMORY_FOLDER
+from ...models.sharing import Sharing, remove_local_paths
 from ...models.stored_files import CARD_FILE
 from ...models.uploading import MODEL_FILES, naming_refusal, one_line, open_repo
-from ...storage import PARTIAL_PREFIX, link_or_copy, unique_name
+from ...storage import PARTIAL_PREFIX, link_or_copy, read_json, unique_name, write_json
+from ..checkpoints import STATE_FILE
 
 logger = logging.getLogger(__name__)
 _RUN = "run"  # apart from the root, so that a model that is there stays whole until the new one is done
@@ -48,12 +52,8 @@ class HubPublisher(TrainerCallback):
         """Returns at once. While an upload runs, only the newest checkpoint waits for its turn."""
         name, staging = f"checkpoint-{state.global_step}", self._folder / f"{PARTIAL_PREFIX}{unique_name()}"
         try:  # links of its own, since the checkpoint may be rotated away during the upload
-            shutil.copytree(self._folder / name, staging / HUB_CHECKPOINT, copy_function=link_or_copy)
-            for shared in filter(Path.is_dir, (self._folder / MEMORY_FOLDER, self._folder / BACKBONE_FOLDER)):
-                # The memory is mapped, and Windows can't delete a link to a mapped file.
-                copy: Any = shutil.copyfile if shared.name == MEMORY_FOLDER else link_or_copy
-                shutil.copytree(shared, staging / _RUN / shared.name, copy_function=copy)
-        except OSError as error:
+            self._stage({name: HUB_CHECKPOINT, BACKBONE_FOLDER: f"{_RUN}/{BACKBONE_FOLDER}"}, staging, _RUN)
+        except (OSError, SettingError) as error:
             logger.warning("%s isn't pushed: %s", name, error)
             shutil.rmtree(staging, ignore_errors=True)
             return
@@ -70,14 +70,30 @@ class HubPublisher(TrainerCallback):
         """Returns what went wrong, if anything did. A card that the Hub refuses doesn't hold the model back."""
         self.close()
         message, without_card = "Upload the trained model", [name for name in names if name != CARD_FILE]
-        if not (reason := self._upload(self._folder, names, message, MODEL_FILES)):
-            logger.info("Pushed to %s/%s", self._api.endpoint, self.repo_id)
-            return None
-        missing = "model" if self._upload(self._folder, without_card, message, MODEL_FILES) else "model's card"
+        with tempfile.TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=self._folder) as staging:
+            self._stage({name: name for name in names if name != MEMORY_FOLDER}, Path(staging), "")
+            if not (reason := self._upload(Path(staging), names, message, MODEL_FILES)):
+                logger.info("Pushed to %s/%s", self._api.endpoint, self.repo_id)
+                return None
+            missing = "model" if self._upload(Path(staging), without_card, message, MODEL_FILES) else "model's card"
         return (
             f"The {missing} didn't reach {self.repo_id}: {reason}\nThe model is whole in {self._folder}. "
             "The same command with `--resume_from_checkpoint true` pushes it again."
         )
+
+    def _stage(self, places: dict[str, str], staging: Path, memory_in: str) -> None:
+        """The run's files in their places on the Hub, and its memory, without what is the user's own."""
+        for name, place in places.items():
+            if (source := self._folder / name).is_dir():
+                shutil.copytree(source, staging / place, copy_function=link_or_copy)
+            elif source.exists():
+                link_or_copy(source, staging / place)
+        if (own := self._folder / MEMORY_FOLDER).is_dir():
+            memory = NeighbourMemory.load(own)
+            shared = Sharing(with_taught=False).save(memory, staging / memory_in / MEMORY_FOLDER, memory.fingerprint)
+            for state in staging.rglob(STATE_FILE):  # or a resumed run would take the memory for an edited one
+                write_json(state, read_json(state) | {"memory_fingerprint": shared.fingerprint})
+        remove_local_paths(staging)
 
     def _upload(self, folder: Path, names: Sequence[str], message: str, replaced: list[str]) -> str | None:
         """Returns the reason for a failure."""
