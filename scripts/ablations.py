@@ -33,12 +33,12 @@ class Row(NamedTuple):
     neighbours: int | None = None  # how many it reads when it captions, if not as many as in training
 
 
-AIA = {"refiner": "aia", "num_neighbours": 6, "captions_per_neighbour": 2}
+AIA = {"refiner": "aia", "num_neighbours": 6, "captions_per_neighbour": 2, "regions_per_neighbour": 5}
 POINTER = AIA | {"num_neighbours": 9, "captions_per_neighbour": 5, "neighbour_pointer": True}
 ROWS = {
     "alone": Row("The decoder alone", {}),
     "aia": Row("With AiA, reading the photos and the text", AIA),
-    "aia-photos": Row("With AiA, reading only the photos, as in the paper", AIA, reads_text=False),
+    "aia-photos": Row("With AiA, reading only the photos", AIA, reads_text=False),
     "pointer": Row("With AiA and the neighbour pointer, reading the photos and the text", POINTER),
     "pointer-20": Row("The same model, reading 20 neighbours and not 9", {}, model_of="pointer", neighbours=20),
     "decoding": Row("No AiA, but decoding with the photos and the text", {}, model_of="alone", decoding={}),

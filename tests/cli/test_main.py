@@ -1,10 +1,12 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 from typing import get_args
 
 import pytest
+from caption_layouts import write, write_photos
 
 from neighbourcap import NeighbourMemory, list_names
 from neighbourcap.cli.main import COMMANDS, REFUSED, main
@@ -88,3 +90,13 @@ def test_describing_a_memory_needs_no_model_library():
         assert code == 0, messages
         assert json.loads(output) == expected != []
         assert not packages & MODEL_LIBRARIES
+
+
+@pytest.mark.parametrize("ascii_by", [{"PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}, {"PYTHONIOENCODING": "ascii"}])
+def test_names_stay_text_in_an_ascii_locale(tmp_path, ascii_by):
+    write_photos(folder := tmp_path / "Mühle", ["Zoë.png"])
+    write(folder / "captions.csv", "image,caption\nZoë.png,Zoë at the 風車.\nÅsa.png,Not there.")
+    command = [sys.executable, "-m", "neighbourcap", "inspect", folder, "--rows"]
+    done = subprocess.run(command, env=os.environ | {"LC_ALL": "C"} | ascii_by, capture_output=True, encoding="utf-8")
+    assert done.stdout == "train\tZoë.png\tZoë at the 風車.\n"
+    assert "missing image: Åsa.png" in done.stderr

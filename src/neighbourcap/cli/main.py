@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import logging
 import os
 import sys
@@ -65,7 +66,18 @@ def _with_underscores(word: str) -> str:
     return f"--{flag.replace('-', '_')}{equals}{value}"
 
 
+def _leave_ascii() -> None:
+    """Cron and containers may have an ASCII locale, and yet UTF-8 names. Python can switch only at its start."""
+    if sys.getfilesystemencoding() == "ascii" and os.environ.get("PYTHONUTF8") != "1":
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {"PYTHONUTF8": "1"})
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper) and stream.encoding == "ascii":
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        _leave_ascii()
     logger = logging.getLogger("neighbourcap")
     handler = logging.StreamHandler(sys.stderr)
     logger.addHandler(handler)

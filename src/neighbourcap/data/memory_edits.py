@@ -124,7 +124,7 @@ class _Edit:
         self, dataset: datasets.Dataset | None, text: Groups, replace: bool, cache_dir: CacheDir, strict: bool
     ) -> Change:
         """Does the slow work now, so that other edits needn't wait for it."""
-        tower = text_tower_for(self._extractor.spec, self._current().metric) if text else None
+        tower = text_tower_for(self._extractor, self._current().metric) if text else None
         add_photos, new_photos = self._adding_photos(dataset, replace, cache_dir, strict)
         if tower is None:
             return add_photos

@@ -142,7 +142,7 @@ class PhotoIndex:
 
     @cached_property
     def _tower(self) -> TextTower:
-        return TextTower(self._extractor.spec, "A search by words needs")
+        return TextTower(self._extractor, "A search by words needs")
 
     def _vector_of(self, words: str) -> np.ndarray:
         text = PROMPT.format(words.lower().rstrip("."))

@@ -41,6 +41,29 @@ def check_buildable(config: CaptionConfig) -> None:
     """Find a wrong name or size now, and not after an hour of extraction."""
     with torch.device("meta"), warnings.catch_warnings(action="ignore"):
         family_of(config)(copy.deepcopy(config))
+    check_alive(config)
+
+
+def check_alive(config: CaptionConfig, regions_per_photo: int | None = None) -> None:
+    """Refuse settings with which a part could never learn. It is for new models, since stored ones must load."""
+    for name in ("dropout", "region_dropout", "refiner_dropout"):
+        if getattr(config, name) == 1:
+            raise SettingError(f"{name}=1 drops everything, so the layers before it would never learn.")
+    if config.refiner != "aia":
+        return
+    if not config.num_neighbours:
+        raise SettingError("With num_neighbours=0 the refiner's outer attention never learns. Set refiner to none too.")
+    if 1 in (config.regions_per_neighbour, regions_per_photo):
+        cause = "regions_per_neighbour=1" if config.regions_per_neighbour == 1 else "one region for each photo"
+        raise SettingError(
+            f"With {cause}, the refiner's attention has nothing to choose from and never learns, and "
+            "refiner_norm=instance erases the region. Use more regions, or set refiner to none."
+        )
+    if config.refiner_layers == 1 and config.captions_per_neighbour and not getattr(config, "neighbour_pointer", False):
+        raise SettingError(
+            "With refiner_layers=1 the neighbours' captions never reach the photo, so their encoder never learns. "
+            "Use two layers, or captions_per_neighbour=0."
+        )
 
 
 def rebuilt(model: CaptionModel, tokenizer: Any, **changes: Any) -> CaptionModel:

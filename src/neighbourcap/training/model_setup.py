@@ -13,7 +13,7 @@ import torch
 from ..data.extraction import CachedSplit
 from ..data.feature_cache import CacheDir
 from ..data.text.keywords import extend_index
-from ..models.adjusting import family_of, rebuilt
+from ..models.adjusting import check_alive, family_of, rebuilt
 from ..models.configuration_base import CaptionConfig
 from ..models.modeling_base import CaptionModel
 from ..text.caption_encoder import CaptionEncoder
@@ -53,6 +53,7 @@ def new_model(
     model.tokenizer, model.extractor = tokenizer, extractor
     count = min(len(split), max(200, _STATISTICS_REGIONS // len(split.regions(0))))
     photos = [torch.from_numpy(split.regions(row)) for row in np.linspace(0, len(split) - 1, count).astype(int)]
+    check_alive(config, max(map(len, photos)))
     if config.standardise_regions:
         model.image_encoder.projection.fit(photos)
     if model.keywords is not None:

@@ -40,9 +40,9 @@ def cached_data(
     extractor = start.extractor if isinstance(start, CaptionModel) else new_extractor(start, train)
     config = start.config if isinstance(start, CaptionModel) else start
     metric = getattr(getattr(start, "memory", None), "metric", config.retrieval_metric)
-    tower = text_tower_for(extractor.spec, metric) if text else None
+    tower = text_tower_for(extractor, metric) if text else None
     if config is start and config.needs_text_tower:
-        TextTower(extractor.spec)  # refuses a backbone without one now, and not after the extraction
+        TextTower(extractor)  # refuses a backbone without one now, and not after the extraction
     options = (extractor, plan.args.cache_dir, processes, plan.args.strict)
     split, held_out = cache_features(train, *options), cache_features(validation, *options) if validation else None
     if len(split) < processes.count:

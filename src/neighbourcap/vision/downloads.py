@@ -74,6 +74,7 @@ def announce_whole(name: str, options: dict[str, Any], reason: str = "") -> None
     if (
         Path(name).is_dir()
         or is_offline_mode()
+        or options.get("local_files_only")
         or try_to_load_from_cache(name, _WEIGHTS, options.get("cache_dir"), **where)
     ):
         return

@@ -48,6 +48,11 @@ class RegionExtractor:
         self._hub_options = hub_options if source else {**hub_options, "revision": spec.revision}
         self._backbone: Any = None
 
+    @property
+    def access(self) -> dict[str, Any]:
+        """The options that hold for any download on this model's behalf."""
+        return {key: value for key, value in self._hub_options.items() if key not in ("revision", "subfolder")}
+
     @classmethod
     def from_backbone(
         cls, name: str, *, grid: int, pooled: bool, revision: str | None = None, **preprocessing: Any

@@ -12,8 +12,7 @@ from ..acceleration.int8 import int8_layer, quantise
 from ..acceleration.quick_layers import quicken
 from ..errors import SettingError
 from .downloads import announce_whole
-from .extractor import naming_backbone, quiet_transformers
-from .feature_spec import FeatureSpec
+from .extractor import RegionExtractor, naming_backbone, quiet_transformers
 
 _BATCH = 8  # the activations of more texts fall out of the processor's cache
 
@@ -24,9 +23,11 @@ class TextTower:
     `who_needs` begins the refusal of a backbone without one, and the notice of the download.
     """
 
-    def __init__(self, spec: FeatureSpec, who_needs: str = "Captions without photos and open attributes need") -> None:
-        self._who_needs = who_needs
-        self.spec, self._options = spec, {"revision": spec.revision, "trust_remote_code": False}
+    def __init__(
+        self, extractor: RegionExtractor, who_needs: str = "Captions without photos and open attributes need"
+    ) -> None:
+        self._who_needs, spec = who_needs, extractor.spec
+        self.spec, self._options = spec, extractor.access | {"revision": spec.revision, "trust_remote_code": False}
         config = None
         if spec.backbone is not None:
             with naming_backbone(spec.backbone), quiet_transformers():

@@ -40,7 +40,7 @@ def test_the_weights_learn_what_only_the_text_says(command, recipe, photo_files,
 def test_a_caption_is_never_learned_from_its_own_words_or_entry(reader_dir, orbs, toy_data, tmp_path):
     model = neighbourcap.pipeline(reader_dir).model
     photos, text = [(entry.key, entry.captions) for entry in model.memory], read_text(orbs)
-    bridge = Bridge(photos, text.values(), TextTower(model.extractor.spec), None)
+    bridge = Bridge(photos, text.values(), TextTower(model.extractor), None)
 
     def keys(captions, count=1):
         return bridge.training_keys([(captions, 0)] * count, np.random.default_rng(0))

@@ -11,7 +11,7 @@ from ...errors import DataError, SettingError
 from ...memory.editing import entries_named
 from ...memory.memory import NeighbourMemory
 from ...memory.segment import MemoryEntry
-from ...vision.feature_spec import FeatureSpec
+from ...vision.extractor import RegionExtractor
 from ...vision.text_tower import TextTower
 from .bridge import Bridge
 from .reading import Groups
@@ -20,11 +20,11 @@ logger = logging.getLogger(__name__)
 _BATCH = 2048
 
 
-def text_tower_for(spec: FeatureSpec, metric: str) -> TextTower:
+def text_tower_for(extractor: RegionExtractor, metric: str) -> TextTower:
     """Refuses features and metrics with which captions without photos can't work."""
     if metric == "l2":
         raise SettingError("Captions without photos have no regions for the l2 metric to compare. Use cosine or csls.")
-    return TextTower(spec)
+    return TextTower(extractor)
 
 
 def with_text(memory: NeighbourMemory, text: Groups, bridge: Bridge, folder: Path) -> NeighbourMemory:

@@ -35,7 +35,7 @@ def add_keywords(model: Captioner, words: str | Iterable[str], cache_dir: CacheD
 
 def extend_index(model: Any, keywords: Mapping[str, Keyword], cache_dir: CacheDir) -> list[str]:
     if new := {word: keyword for word, keyword in keywords.items() if word not in model.keywords.rows}:
-        vectors = word_vectors(list(new), TextTower(model.extractor.spec), cache_dir)
+        vectors = word_vectors(list(new), TextTower(model.extractor), cache_dir)
         model.keywords.add(new, torch.from_numpy(vectors))
         model.config.keywords = list(model.keywords.kinds.items())
     return list(new)
