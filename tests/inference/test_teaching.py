@@ -20,10 +20,11 @@ from neighbourcap.memory.names import Name
 HUB_CLIENT = """
 import json, sys
 import neighbourcap
-neighbourcap.pipeline(sys.argv[1]).push_to_hub("user/named")
+neighbourcap.pipeline(sys.argv[1]).push_to_hub("user/unasked")
+neighbourcap.pipeline(sys.argv[1]).push_to_hub("user/named", with_taught=True, with_file_names=True)
 print(json.dumps([neighbourcap.pipeline("user/named")(sys.argv[2]), neighbourcap.list_names("user/named")]))
 neighbourcap.remove_name(sys.argv[1], "Rex")
-neighbourcap.pipeline(sys.argv[1]).push_to_hub("user/named")
+neighbourcap.pipeline(sys.argv[1]).push_to_hub("user/named", with_taught=True, with_file_names=True)
 """
 
 
@@ -210,7 +211,7 @@ def test_names_travel_through_edits_saving_and_an_export(model, rex, tmp_path):
         assert caption(neighbourcap.pipeline(model, memory=tmp_path / place), rex) == "Rex on snow."
 
 
-def test_names_go_to_the_hub_and_a_removed_one_leaves_it(model, rex, tmp_path):
+def test_names_go_to_the_hub_if_asked_and_a_removed_one_leaves_it(model, rex, tmp_path):
     listed = list_names(model)
     with running_hub() as hub:
         environment = {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path / "home"), "HF_TOKEN": TOKEN}
@@ -219,5 +220,6 @@ def test_names_go_to_the_hub_and_a_removed_one_leaves_it(model, rex, tmp_path):
         command = [sys.executable, "-c", HUB_CLIENT, model, rex]
         client = subprocess.run(command, env=os.environ | environment, stdout=subprocess.PIPE, check=True)
     assert json.loads(client.stdout) == [[{"generated_text": "Rex on snow."}], listed]
-    assert "memory/manifest.json" in hub.repos["user/named"]
-    assert not [file for file in hub.repos["user/named"] if ".name." in file]
+    for repo in ("user/named", "user/unasked"):
+        assert "memory/manifest.json" in hub.repos[repo]
+        assert not [file for file in hub.repos[repo] if ".name." in file]
