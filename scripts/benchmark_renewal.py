@@ -22,9 +22,10 @@ from PIL import Image
 import neighbourcap
 from neighbourcap.data.feature_cache import FeatureCache
 from neighbourcap.data.known_photos import KnownPhotos
+from neighbourcap.library.deciding import Writing
 from neighbourcap.library.features import photo_regions
 from neighbourcap.library.inputs import Input, find_inputs
-from neighbourcap.library.photo_texts import PhotoTexts
+from neighbourcap.library.library import Library
 
 
 def fail(_: Path, error: Exception) -> None:
@@ -70,8 +71,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder, os.environ["NEIGHBOURCAP_CACHE"] = Path(scratch, "photos"), str(Path(scratch, "cache"))
         items = made_up_library(args, folder)
-        where = {"embed": True} if args.into == "embed" else {"sidecar": args.into}
-        with PhotoTexts(**where, keywords=True, strict=True) as texts:
+        with Library([folder], [args.into], Writing(keywords=True), strict=True) as texts:
             texts.store([(item, {"caption": "An earlier caption.", "keywords": ["earlier"]}) for item in items])
         words = [str(folder), "--keywords", *(["--embed"] if args.into == "embed" else ["--sidecar", args.into])]
         words += ["--model", args.model] if args.model else []

@@ -1,6 +1,7 @@
 """ExifTool as a person would run it, to prepare files and to read back what was written."""
 
 import json
+import re
 import shutil
 import subprocess
 
@@ -44,10 +45,16 @@ LIGHTROOM = """<x:xmpmeta xmlns:x="adobe:ns:meta/">
 """
 
 
+def run_exiftool(words):
+    """Tests that call it often put a running ExifTool in its place."""
+    return subprocess.run(["exiftool", *words], capture_output=True, text=True, errors="replace").stdout
+
+
 def tags(file):
-    """All of a file's metadata by `group:name`, from a fresh ExifTool that doesn't know our own property."""
-    words = ["exiftool", "-json", "-G1", "-n", "-struct", "--composite", "--File:all", "--XMPToolkit", "-"]
-    (found,) = json.loads(subprocess.run(words, input=file.read_bytes(), capture_output=True, check=True).stdout)
+    """All of a file's metadata by `group:name`."""
+    words = ["-json", "-G1", "-n", "-struct", "--composite", "--File:all", "--XMPToolkit", str(file.absolute())]
+    printed = run_exiftool(words)
+    (found,), _ = json.JSONDecoder().raw_decode(printed, printed.index("[{"))
     return {name: value for name, value in found.items() if name not in ("SourceFile", "ExifTool:ExifToolVersion")}
 
 
@@ -58,7 +65,8 @@ def description(file):
 def edit(file, *changes):
     if IS_MISSING:
         pytest.skip(REASON)
-    subprocess.run(["exiftool", "-quiet", "-overwrite_original", *changes, file], check=True)
+    printed = run_exiftool(["-overwrite_original", *changes, str(file.absolute())])
+    assert re.search(r"1 (image|output) files (updated|created|unchanged)", printed), printed
 
 
 def contents(folder):

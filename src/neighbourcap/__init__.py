@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from .inference.teaching import add_name
     from .library.captioning import caption_photos
     from .library.search import search_photos
+    from .library.undo import undo_captions
     from .memory.memory import NeighbourMemory
     from .metrics.caption_metric import CaptionMetric
     from .metrics.comparison import compare_captions
@@ -86,6 +87,7 @@ __all__ = [
     "remove_name",
     "score_captions",
     "search_photos",
+    "undo_captions",
 ]
 
 # Imported on first use, so that a command waits only for the libraries that it needs.
@@ -129,6 +131,7 @@ _LAZY = {
     "remove_name": "data.name_edits",
     "score_captions": "metrics.scores",
     "search_photos": "library.search",
+    "undo_captions": "library.undo",
 }
 
 

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import shutil
+import sqlite3
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -157,6 +158,17 @@ def link_or_copy(source: str | Path, target: str | Path) -> None:
         os.link(Path(source).resolve(), target)
     except OSError:
         shutil.copyfile(source, target)
+
+
+def open_database(file: Path, **options: Any) -> sqlite3.Connection:
+    """They list people's photos. So only the owner may read one, and the group if it may write to the folder."""
+    mode = 0o660 if file.parent.stat().st_mode & 0o020 else 0o600
+    with suppress(FileExistsError):
+        file.touch(mode, exist_ok=False)
+    with suppress(OSError):  # it may be another member's
+        if file.stat().st_mode & 0o777 != mode:
+            file.chmod(mode)
+    return sqlite3.connect(file, **options)
 
 
 def write_text(path: Path, text: str) -> None:

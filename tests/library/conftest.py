@@ -1,8 +1,13 @@
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
+from photo_library import draw
 from PIL import Image
+
+from neighbourcap.data.metadata import reading
+from neighbourcap.data.metadata.exiftool import ExifTool
 
 
 class BrightnessCaptioner:
@@ -31,6 +36,22 @@ class BrightnessCaptioner:
 @pytest.fixture
 def captioner():
     return BrightnessCaptioner()
+
+
+@pytest.fixture(scope="module")
+def one_exiftool():
+    """Starting it for every run would take most of these tests' time."""
+    with closing(ExifTool("The tests")) as tool, pytest.MonkeyPatch.context() as patch:
+        shared = type("Shared", (ExifTool,), {"run": staticmethod(tool.run), "close": lambda _: None})
+        patch.setattr(reading, "ExifTool", shared)
+        patch.setattr("exif.run_exiftool", tool.run)
+        yield
+
+
+@pytest.fixture
+def photo(tmp_path):
+    (tmp_path / "photos").mkdir()
+    return draw(tmp_path / "photos" / "a.jpg")
 
 
 @pytest.fixture

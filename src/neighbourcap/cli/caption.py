@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import SettingError
-from ._model_options import add_model_arguments, load_pipeline
+from ._model_options import add_model_arguments, generation_options
 from ._printing import print_rows
-from ._writing_options import add_writing_arguments, writing_options
+from ._writing_options import add_writing_arguments, print_changes, writing_options
 
 logger = logging.getLogger(__name__)
 
 SOME_SKIPPED = 1
 _MOST_WARNINGS = 10
+_MODEL_OPTIONS = ("revision", "memory", "backbone_precision", "add_keywords", "device")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +30,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--renew",
         action="store_true",
-        help="after teaching, or with a new model: rewrite the captions and keywords of ours that nobody has edited",
+        help="after teaching, or with a new model: bring all that we wrote and nobody has edited up to date; "
+        "flags that you leave out are as in the last run",
+    )
+    parser.add_argument(
+        "--dry_run", action="store_true", help="print what each file would get and lose; change nothing"
+    )
+    parser.add_argument(
+        "--keywords_only", action="store_true", help="write keywords and names and no caption, on described photos too"
     )
     add_writing_arguments(parser)
     add_model_arguments(parser)
@@ -38,26 +46,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from ..inference.evidence import UNFAMILIAR_BELOW
     from ..library.captioning import caption_photos
-    from ..library.inputs import check_paths
-    from ..library.photo_texts import PhotoTexts, keywords_of
-    from ..library.table import check_output
+    from ..library.deciding import keywords_of
 
-    # Before the model, which takes a while to load.
-    check_paths(args.paths)
-    if args.output:
-        check_output(args.output)
-    PhotoTexts(**writing_options(args))
-    writes = args.sidecar or args.embed
-    if not writes and args.if_captioned != "skip":
+    writes = args.sidecar or args.embed or (args.renew and not args.output)
+    if not writes and args.if_captioned not in (None, "skip"):
         raise SettingError("--if_captioned is about the photos' own captions, so it needs --sidecar or --embed.")
-    if args.renew and not (writes or args.output):
-        raise SettingError("--renew needs the --sidecar, --embed or --output with which the captions were written.")
-    prints_keywords, unfamiliar = args.keywords and not writes, 0
+    prints_keywords, unfamiliar = args.keywords_only or (args.keywords and not writes), 0
 
     def show(rows: Sequence[Mapping[str, Any]]) -> None:
         nonlocal unfamiliar
-        print_rows([row["path"], row["caption"], *[", ".join(keywords_of(row))] * prints_keywords] for row in rows)
-        for row in rows:
+        for row in () if args.dry_run and writes else rows:
+            caption = [] if args.keywords_only else [row["caption"]]
+            print_rows([[row["path"], *caption, *[", ".join(keywords_of(row))] * prints_keywords]])
+        for row in () if args.keywords_only else rows:
             if unsaid := [each["name"] for each in row["names"] if each["name"] not in row["caption"]]:
                 logger.info("%s also shows %s.", row["path"], " and ".join(unsaid))
             if row["familiarity"] is not None and row["familiarity"] < UNFAMILIAR_BELOW:
@@ -67,18 +68,24 @@ def run(args: argparse.Namespace) -> int:
 
     counts = caption_photos(
         args.paths,
-        load_pipeline(args),
+        args.model,
         **writing_options(args),
+        **generation_options(args),
+        **{name: value for name in _MODEL_OPTIONS if (value := getattr(args, name)) is not None},
+        keywords_only=args.keywords_only,
+        dry_run=args.dry_run,
         renew=args.renew,
         output=args.output,
         strict=args.strict,
         batch_size=args.batch_size,
         on_rows=show,
+        on_changes=print_changes if args.dry_run else None,
     )
     if unfamiliar > _MOST_WARNINGS:
         logger.warning("%d photos in all are unlike the memory. `neighbourcap memory add` teaches it.", unfamiliar)
     if args.output or writes or counts.skipped:
-        where = "had a caption" if writes else f"in {args.output}"
+        where = "done" if args.keywords_only else "had a caption" if writes else f"in {args.output}"
         earlier = f", {counts.already_done} already {where}" if counts.already_done else ""
-        logger.info("%d captioned%s, %d skipped.", counts.captioned, earlier, counts.skipped)
+        done = "would be " * args.dry_run + ("given keywords" if args.keywords_only else "captioned")
+        logger.info("%d %s%s, %d skipped.", counts.captioned, done, earlier, counts.skipped)
     return SOME_SKIPPED if counts.skipped else 0

@@ -74,7 +74,7 @@ def _check_arguments(args: argparse.Namespace) -> None:
         raise SettingError("--sidecar and --embed need a FOLDER, since a dropped photo is only a copy.")
     if (args.keywords or args.prefix) and not (args.sidecar or args.embed):
         raise SettingError("--keywords and --prefix need --sidecar or --embed.")
-    if args.if_captioned != "skip":
+    if args.if_captioned not in (None, "skip"):
         logger.warning("--if_captioned has no effect here. The page shows a photo's caption, and saving replaces it.")
 
 

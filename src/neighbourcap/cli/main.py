@@ -13,6 +13,7 @@ from ..errors import NeighbourcapError, unknown_choice
 
 COMMANDS = {
     "caption": "caption photos",
+    "undo": "give back what the photos had before they were captioned",
     "search": "find photos by words, by a taught name or by a photo",
     "explain": "write a page that shows the evidence for captions",
     "demo": "review, correct and teach in the browser",

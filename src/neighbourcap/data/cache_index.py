@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import StorageError
-from ..storage import read_json
+from ..storage import open_database, read_json
 
 _TABLES = """
 CREATE TABLE IF NOT EXISTS shards (name TEXT PRIMARY KEY) WITHOUT ROWID;
@@ -33,8 +33,10 @@ class CacheIndex:
 
     def __init__(self, folder: Path) -> None:
         self._file, self._turn = folder / "index.sqlite3", threading.Lock()
-        self._file.touch()  # SQLite would make it writable for its owner alone, and a group may share the cache
-        self._database = sqlite3.connect(self._file, timeout=600, check_same_thread=False)
+        try:
+            self._database = open_database(self._file, timeout=600, check_same_thread=False)
+        except sqlite3.Error as error:
+            raise StorageError(f"Couldn't open {self._file}: {error}. It may be another account's.") from error
         weakref.finalize(self, self._database.close)
         listed = {name[:-5] for name in os.listdir(folder) if name.startswith("shard-") and name.endswith(".json")}  # noqa: PTH208
         with self._transaction() as database:

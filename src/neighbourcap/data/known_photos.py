@@ -10,12 +10,12 @@ import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from PIL import Image
 
 from ..errors import ImageError
-from ..storage import digest_file
+from ..storage import digest_file, open_database
 from ..vision.identity import picture_digest
 from ..vision.images import check_image
 from .feature_cache import CacheDir, FeatureCache, cache_root
@@ -48,8 +48,7 @@ class KnownPhotos:
         file = cache_root(cache_dir) / FILE
         try:
             file.parent.mkdir(parents=True, exist_ok=True)
-            file.touch()  # with the usual permissions, as a group may share it
-            self._database = sqlite3.connect(file, timeout=60, check_same_thread=False)
+            self._database = open_database(file, timeout=60, check_same_thread=False)
             weakref.finalize(self, self._database.close)
             self._database.executescript(_TABLES)
         except (OSError, sqlite3.OperationalError):
@@ -93,6 +92,13 @@ class KnownPhotos:
             if len(self._unsaved) >= _SAVE_EVERY:
                 self.save()
         return photo
+
+    def note_copy(self, file: Path, copy: Path) -> None:
+        """They differ only in their metadata, so the copy needn't be decoded."""
+        if picture := self.picture_of(digest_file(file)):
+            row = (digest_file(copy), picture)
+            with self._turn, suppress(sqlite3.Error), cast(sqlite3.Connection, self._database) as database:
+                database.execute("INSERT OR REPLACE INTO pictures VALUES (?, ?)", row)
 
     def picture_of(self, digest: str | None) -> str | None:
         """The picture in a file that had this digest, if one was ever seen."""

@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from ..memory.segment import MemoryEntry
+from ..storage import open_database
 from .feature_cache import CacheDir, cache_root
 from .known_photos import KnownPhotos
 
@@ -15,7 +16,7 @@ _FILE = "photo-paths.sqlite3"
 
 @contextmanager
 def _database(cache_dir: CacheDir) -> Iterator[sqlite3.Connection]:
-    with closing(sqlite3.connect(cache_root(cache_dir) / _FILE)) as database, database:
+    with closing(open_database(cache_root(cache_dir) / _FILE)) as database, database:
         database.execute("CREATE TABLE IF NOT EXISTS photos (digest TEXT PRIMARY KEY, path BLOB) WITHOUT ROWID")
         yield database
 
@@ -23,7 +24,7 @@ def _database(cache_dir: CacheDir) -> Iterator[sqlite3.Connection]:
 def note_paths(photos: Iterable[tuple[str, str]], cache_dir: CacheDir = None) -> None:
     """Pairs of digest and path. Only thumbnails and exports need them, so a failure stops nothing."""
     rows = ((digest, os.fsencode(Path(path).absolute())) for digest, path in photos)
-    with suppress(sqlite3.Error), _database(cache_dir) as database:
+    with suppress(sqlite3.Error, OSError), _database(cache_dir) as database:
         database.executemany("INSERT OR REPLACE INTO photos VALUES (?, ?)", rows)
 
 
@@ -32,7 +33,7 @@ def photo_of(
 ) -> Path | None:
     """The entry's file, if it is where it was seen or in `image_dir`, and is still the same photo."""
     places = []
-    with suppress(sqlite3.Error), _database(cache_dir) as database:
+    with suppress(sqlite3.Error, OSError), _database(cache_dir) as database:
         rows = database.execute("SELECT path FROM photos WHERE digest = ?", (entry.digest,))
         places += [Path(os.fsdecode(path)) for (path,) in rows]
     if image_dir is not None:

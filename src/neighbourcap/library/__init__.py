@@ -1,1 +1,1 @@
-"""Captioning files and folders into an output file that can be continued."""
+"""Photos on disk: their texts, checked writes, undo, jobs and search. Read `library.py` first."""

@@ -2,34 +2,58 @@
 
 import logging
 import os
-from collections.abc import Callable, Sequence
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
-from ..errors import SettingError
+from ..data.text.keywords import add_keywords
+from ..errors import ImageError, SettingError
 from ..inference.pipeline import CaptionPipeline, pipeline
+from ..memory.folder import why_read_only
+from ..models.stored_files import STARTER, STARTER_FOLDER
 from ..storage import digest_json
+from .deciding import Writing
+from .inputs import AnyPaths, Input, check_paths, paths_of
 from .job import Counts, caption_files
-from .photo_texts import PhotoTexts
+from .library import Library, places_for
+from .record import JobRecord, record_path
+from .runs import Flags, Run, recall, recalled_flags, stored_flags
 from .sink import Row
+from .table import check_output
+from .undoing import Change
 
 logger = logging.getLogger(__name__)
-AnyPath = str | os.PathLike[str]
+_WRITING = ("keywords", "keywords_only", "prefix", "if_captioned")
+# These belong to a machine or an account, and change no caption.
+_NOT_REMEMBERED = (
+    *("device", "device_map", "token", "cache_dir", "local_files_only", "force_download", "proxies"),
+    *("model_kwargs", "trust_remote_code"),
+)
 
 
 def caption_photos(
-    paths: AnyPath | Sequence[AnyPath],
+    paths: AnyPaths,
     model: Any = None,
     *,
     sidecar: str | None = None,
     embed: bool = False,
     keywords: bool = False,
-    prefix: str = "",
-    if_captioned: str = "skip",
+    keywords_only: bool = False,
+    prefix: str | None = None,
+    if_captioned: str | None = None,
     renew: bool = False,
-    output: AnyPath | None = None,
+    dry_run: bool = False,
+    output: str | os.PathLike[str] | None = None,
     strict: bool = False,
     batch_size: int = 16,
     on_rows: Callable[[Sequence[Row]], None] | None = None,
+    on_changes: Callable[[Sequence[Change]], None] | None = None,
     **options: Any,
 ) -> Counts:
     """Caption photos into sidecars, into their own metadata or into a table. A second call does only what is new.
@@ -40,55 +64,189 @@ def caption_photos(
         sidecar: "xmp", "txt" or "caption", for such a file beside each photo.
         embed: Write into the photos' own metadata.
         keywords: Write keywords too, with the taught names first.
+        keywords_only: Write those and no caption, also where a person has described the photo.
         prefix: Text to put before each caption.
-        if_captioned: "skip", "append" or "replace", for where a person has written a caption.
-        renew: Write again the captions and keywords that we wrote and nobody has edited.
+        if_captioned: "skip" (the default), "append" or "replace", for where a person has written a caption.
+        renew: Bring all that we wrote and nobody has edited up to date. What you don't give is as in the last run.
+        dry_run: Change no file.
         output: A .csv, .jsonl or COCO results .json file.
         strict: Raise at the first photo that can't be read or written, instead of skipping it.
         batch_size: How many photos are captioned at once.
         on_rows: Gets each stored batch: a `path`, a `caption`, its `names` and its `familiarity` for each photo.
-        options: Options of `pipeline`, such as `memory` or `num_beams`.
+        on_changes: Gets what each photo's files get and lose. A dry run prints that by default.
+        options: Options of `pipeline`, such as `memory` or `num_beams`, and `add_keywords`.
 
     Returns:
         How many photos were `captioned`, were `already_done` and were `skipped`.
     """
     if isinstance(model, CaptionPipeline) and options:
         raise SettingError(f"The pipeline is made already, so give {', '.join(options)} to `pipeline`.")
-    with PhotoTexts(sidecar, embed, keywords, prefix, if_captioned, renew, strict) as texts:
-        pipe = model if isinstance(model, CaptionPipeline) else pipeline(model, **options)
-        captioner = _ForLibrary(pipe, texts.prefix, keywords, with_evidence=bool(output))
-        if if_captioned == "replace":
-            texts.source = digest_json(captioner.fingerprints())
-
-        def report(rows: Sequence[Row]) -> None:
-            if on_rows:
-                on_rows([row for row in rows if row["path"] not in texts.failed])
-
-        counts = caption_files(
-            captioner,
-            [paths] if isinstance(paths, str | os.PathLike) else paths,
-            output=output,
-            sinks=[texts] if sidecar or embed else [],
-            batch_size=batch_size,
-            strict=strict,
-            renew=renew,
-            with_evidence=True,
-            with_names=pipe.has_names,
-            with_keywords=captioner.gives_keywords,
-            on_rows=report,
+    roots, places, table = paths_of(paths), places_for(sidecar, embed), Path(output) if output else None
+    check_paths(roots)
+    if table:
+        check_output(table)
+    if keywords_only and (table or prefix or if_captioned not in (None, "skip")):
+        raise SettingError(
+            "--keywords_only writes no caption, so it can't go with --output, --prefix or --if_captioned."
         )
-    return Counts(counts.captioned - len(texts.failed), counts.already_done, counts.skipped + len(texts.failed))
+    writing = {"keywords": keywords or None, "keywords_only": keywords_only or None, "prefix": prefix}
+    given = {**writing, "if_captioned": if_captioned, "model": model, **options}
+    given = {name: value for name, value in given.items() if value is not None}
+    runs, total = _runs(roots, places, table, given) if renew else [Run(places, {}, set())], Counts()
+    for run in runs:
+        flags = run.flags | given
+        if earlier := " ".join(filter(None, map(_as_flag, run.flags.items()))):
+            logger.info("As before: %s", earlier)
+        settings = Writing(**{name: flags[name] for name in _WRITING if name in flags}, renew=renew)
+        report = on_changes or (print if dry_run else None)
+        library = Library(roots, run.places, settings, strict=strict, dry_run=dry_run, on_changes=report)
+        with library, _copy_of(table) if table and dry_run else nullcontext(table) as written:
+            pipe = _pipeline({name: value for name, value in flags.items() if name not in _WRITING})
+            remembered = flags_to_remember(flags, pipe)
+            captioner = _ForLibrary(pipe, settings, with_evidence=bool(table), writes=run.places != ())
+            source, was_taught = digest_json(pipe.fingerprints())[:16], "memory" in remembered
+            library.writing = replace(
+                settings,
+                keeps_prefixes=prefix is None,
+                renews_captions=renew and not keywords_only,
+                source=source,
+                was_taught=was_taught,
+            )
+            library.flags = remembered
+            library.vocabulary = None if was_taught else _vocabulary(pipe)
+            counts = caption_files(
+                captioner,
+                roots,
+                output=written,
+                flags=stored_flags(remembered, table.parent) if table else None,
+                sinks=[] if run.places == () else [library],
+                folders=run.folders if len(runs) > 1 else None,
+                batch_size=batch_size,
+                strict=strict,
+                renew=renew,
+                with_evidence=True,
+                with_names=pipe.has_names,
+                with_keywords=captioner.gives_keywords and settings.keywords,
+                on_rows=partial(_pass_on, library, on_rows),
+            )
+        total.captioned += counts.captioned - len(library.failed)
+        total.already_done += counts.already_done
+        total.skipped += counts.skipped + len(library.failed)
+    return total
+
+
+@contextmanager
+def _copy_of(table: Path) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        for file in filter(Path.exists, (table, record_path(table))):
+            shutil.copyfile(file, Path(folder, file.name))
+        yield Path(folder, table.name)
+
+
+def _pass_on(library: Library, on_rows: Callable[[Sequence[Row]], None] | None, rows: Sequence[Row]) -> None:
+    rows = library.written(rows)
+    if on_rows:
+        on_rows(rows)
+
+
+def _vocabulary(pipe: CaptionPipeline) -> set[str]:
+    """The words that the model can write without a memory of the user's."""
+    names = [name.text for name in pipe.model.memory.names] if pipe.has_names else []
+    things = [word for word, _ in getattr(pipe.model.config, "keywords", None) or ()]
+    words = " ".join([*pipe.processor.tokenizer.get_vocab(), *things, *names])
+    return set(re.findall(r"[^\W\d]+", words.replace("Ġ", " ").lower()))
+
+
+def _runs(roots: Sequence[Path], places: tuple[str, ...], table: Path | None, given: Flags) -> list[Run]:
+    """A renewal's, with the flags that weren't given again."""
+    if isinstance(given.get("model"), CaptionPipeline):
+        given = given | {"memory": None}
+    if places:  # naming them again asks for captions, unless this is given too
+        given = given | {"keywords_only": None}
+    record = JobRecord.read(table) if table else None
+    of_table = recalled_flags(dict(record.flags), table.parent, given) if table and record else {}
+    if table and not places:
+        return [Run((), of_table, set())]
+    runs = [run._replace(flags=of_table | run.flags) for run in recall(roots, places, given)]
+    if not (runs := [run for run in runs if run.places or _has_marks(roots, run)]):
+        raise SettingError("Found nothing that neighbourcap wrote here. --renew needs --sidecar, --embed or --output.")
+    return runs
+
+
+def _has_marks(roots: Sequence[Path], run: Run) -> bool:
+    def is_marked(item: Input) -> bool:
+        with suppress(ImageError, SettingError):
+            return bool(library.photo(item, with_picture=False).targets)
+        return False
+
+    with Library(roots, None, dry_run=True) as library:
+        return any(is_marked(item) for item in library.inputs(lambda *_: None) if item.file.parent in run.folders)
+
+
+def _pipeline(options: Flags) -> CaptionPipeline:
+    if isinstance(model := options.pop("model", None), CaptionPipeline):
+        return model
+    words = options.pop("add_keywords", None)
+    pipe = pipeline(model, **options)
+    if words:
+        add_keywords(pipe.model, words)
+    return pipe
+
+
+def flags_to_remember(flags: Flags, pipe: CaptionPipeline) -> Flags:
+    """What a later run needs to write as this one does. Replacing a person's words is never remembered."""
+    model, memory = flags.get("model"), flags.get("memory")
+    if isinstance(model, CaptionPipeline):
+        flags = {name: value for name, value in flags.items() if name in _WRITING}
+        flags |= {name: value for name, value in pipe._forward_params.items() if not name.startswith("return_")}
+    kept = {name: value for name, value in flags.items() if name not in (*_NOT_REMEMBERED, "model", "memory")}
+    kept = {
+        name: list(value) if isinstance(value, tuple) else value for name, value in kept.items() if _is_plain(value)
+    }
+    kept["keywords_only"] = bool(kept.get("keywords_only"))
+    if kept.get("if_captioned") == "replace":
+        kept["if_captioned"] = "skip"
+    names = [getattr(each, "name_or_path", "") for each in getattr(pipe.model, "members", [pipe.model])]
+    given = list(model) if isinstance(model, list | tuple) else [model]
+    names = given if all(isinstance(each, str | os.PathLike) for each in given) else names
+    if model is not None and all(names):
+        kept["model"] = list(map(_name_of, names))
+    folder = pipe.model.memory.folder if pipe.model.memory is not None else None
+    is_own = folder is None or any(folder.is_relative_to(Path(name).resolve()) for name in names if name)
+    if isinstance(memory, str | os.PathLike):
+        kept["memory"] = _name_of(memory)
+    elif folder and (memory is not None or not (is_own or why_read_only(folder))):
+        kept["memory"] = _name_of(folder)
+    return kept
+
+
+def _is_plain(value: Any) -> bool:
+    return all(map(_is_plain, value)) if isinstance(value, list | tuple) else isinstance(value, str | int | float)
+
+
+def _name_of(name: Any) -> str:
+    folder = Path(name).resolve()
+    return STARTER if folder == STARTER_FOLDER else str(folder if folder.is_dir() else name)
+
+
+def _as_flag(flag: tuple[str, Any]) -> str:
+    name, value = flag
+    if isinstance(value, bool) and name in _WRITING:
+        return f"--{name}" * value
+    return f"--{name} {','.join(map(str, value)) if isinstance(value, list) else value}"
 
 
 class _ForLibrary(CaptionPipeline):
     """A view of the caller's pipeline, which gives the evidence and puts the prefix before each finished caption."""
 
-    def __init__(self, pipe: CaptionPipeline, prefix: str, keywords: bool, with_evidence: bool) -> None:
+    def __init__(self, pipe: CaptionPipeline, writing: Writing, with_evidence: bool, writes: bool) -> None:
         self.__dict__ = dict(vars(pipe))
         # The full evidence takes a second pass through the decoder, and only a table keeps it.
-        self._prefix, self._evidence = prefix, "return_neighbours" if with_evidence else "return_familiarity"
-        self.gives_keywords = keywords and "keywords" in pipe.model.reports
-        if keywords and not self.gives_keywords:
+        self._prefix, self._evidence = writing.lead, "return_neighbours" if with_evidence else "return_familiarity"
+        # A file may hold keywords of ours from an earlier run, which go with its caption.
+        is_asked = writing.keywords or writing.keywords_only
+        self.gives_keywords = (is_asked or writes) and "keywords" in pipe.model.reports
+        if is_asked and not self.gives_keywords:
             logger.warning("This model finds no keywords, so only taught names are written as such.")
 
     def __call__(self, inputs: Any, *_: Any, **__: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,7 @@ class Input:
         return read_regions(self.locator) if self.locator else read_image(self.file)
 
 
+AnyPaths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 OnUnreadable = Callable[[Input, ImageError], None]
 
 
@@ -47,6 +48,10 @@ def place_of(path: str) -> str:
     """One name for every way to reach a folder entry. Two links to one photo stay two entries."""
     folder, name = os.path.split(path)
     return str(Path(os.path.realpath(folder), name))
+
+
+def paths_of(paths: AnyPaths) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
 
 
 def check_paths(paths: Sequence[Path]) -> None:

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
@@ -52,7 +52,9 @@ def caption_files(
     paths: Sequence[str | os.PathLike[str]],
     *,
     output: str | os.PathLike[str] | None = None,
+    flags: Mapping[str, Any] | None = None,
     sinks: Sequence[Sink] = (),
+    folders: Collection[Path] | None = None,
     batch_size: int = 16,
     strict: bool = False,
     renew: bool = False,
@@ -65,6 +67,7 @@ def caption_files(
     """Caption what `output` or one of `sinks` lacks. Each batch of rows goes to them, and then to `on_rows`.
 
     `renew` also captions again the rows of `output` that another model, memory or setting wrote and nobody edited.
+    `output` remembers `flags`. With `folders`, only the inputs directly in those are taken.
     `with_evidence`, `with_names` and `with_keywords` add columns, for a captioner that returns those.
     Under `accelerate launch` every process must make this call. The main one gets all the rows and the counts.
     """
@@ -87,10 +90,10 @@ def caption_files(
                 COLUMNS + EVIDENCE_COLUMNS * with_evidence + ("names",) * with_names + ("keywords",) * with_keywords
             )
             table = open_table(
-                Path(output), captioner.fingerprints(), columns, renew, features.known if features else None
+                Path(output), captioner.fingerprints(), columns, renew, features.known if features else None, flags
             )
             sinks = [stack.enter_context(table), *sinks]
-        job = _Job(roots, sinks, strict)
+        job = _Job(roots, folders, sinks, strict)
         items = stack.enter_context(closing(job.pending(captioner.takes_photos)))
         batches = crew.rounds(items, job.unreadable) if processes.count > 1 else caption(items, job.unreadable)
         for results in filter(None, stack.enter_context(closing(batches))):
@@ -98,7 +101,7 @@ def caption_files(
             if on_rows:
                 on_rows([row for _, row in results])
         job.drives.check_all()
-    if job.counts == Counts():
+    if job.counts == Counts() and folders is None:
         kind = "photos" if captioner.takes_photos else "region files (.tsv, .npz or .npy)"
         raise DataError(f"Found no {kind} in {', '.join(map(str, roots))}.")
     return job.counts
@@ -107,8 +110,10 @@ def caption_files(
 class _Job:
     """Finds what the sinks lack, counts what is bad or done, and stops when a drive is gone."""
 
-    def __init__(self, roots: list[Path], sinks: Sequence[Sink], strict: bool) -> None:
-        self._roots, self._sinks, self._strict = roots, sinks, strict
+    def __init__(
+        self, roots: list[Path], folders: Collection[Path] | None, sinks: Sequence[Sink], strict: bool
+    ) -> None:
+        self._roots, self._folders, self._sinks, self._strict = roots, folders, sinks, strict
         self._lacking: dict[Input, list[bool]] = {}  # for each input that is under way, and each sink
         self._unread: deque[Input] = deque()
         self.counts, self.drives = Counts(), DriveWatch(roots)
@@ -116,6 +121,7 @@ class _Job:
     def pending(self, takes_photos: bool) -> Generator[Input]:
         find = partial(find_inputs, takes_photos=takes_photos, on_error=self.skip, pairs=RawPairs())
         items = (item for root in self._roots for item in find(root))
+        items = (item for item in items if self._folders is None or item.file.parent in self._folders)
         total = count_photos(self._roots) if takes_photos else None  # counting region rows would read gigabytes twice
         bar = tqdm(items, total=total, desc="Captioning", unit="image", delay=2, leave=False, disable=None)
         with closing(Seen()) as seen, bar:

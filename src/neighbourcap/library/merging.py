@@ -1,85 +1,177 @@
-"""How a caption and keywords join what a file says already, without losing a person's."""
+"""How a caption and keywords join what a file says already. The mark notes each step, so that it can be undone."""
 
 import textwrap
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from ..data.metadata.reading import TIFF_DESCRIPTION, is_filler
-from ..data.metadata.texts import HIERARCHY, IPTC_KEYWORDS, SUBJECT, TAGS_LIST, Mark, Texts, text_digest
+from ..data.metadata.fields import (
+    ALT_TEXT,
+    COPIES,
+    DESCRIPTION,
+    IPTC_CAPTION,
+    IPTC_KEYWORDS,
+    SUBJECT,
+    UNREADABLE,
+    XMP_LISTS,
+    plain,
+    readable,
+    text_digest,
+)
+from ..data.metadata.mark import Mark, Words
+from ..data.metadata.texts import Texts
 
 MAX_ALT_TEXT_CHARACTERS = 250
+_MOST_IPTC_BYTES = 2000
 
 
 def marked(texts: Texts, **changes: Any) -> Texts:
     return replace(texts, mark=replace(texts.mark or Mark(), **changes))
 
 
-def with_caption(texts: Texts, caption: str, alt_text: str) -> Texts:
-    """The alt text and the older fields for a caption follow it, unless a person gave them words of their own."""
-    copies = {tag: caption for tag, copy in texts.copies.items() if _is_copy(copy, texts.caption, caption)}
-    new = replace(texts, caption=caption, copies={**texts.copies, **copies})
-    if texts.alt_text and text_digest(texts.alt_text) != (texts.mark or Mark()).alt_digest:
-        return marked(new, digest=text_digest(caption))
-    if len(alt_text) > MAX_ALT_TEXT_CHARACTERS:
-        alt_text = textwrap.wrap(alt_text, MAX_ALT_TEXT_CHARACTERS)[0]
-    return marked(replace(new, alt_text=alt_text), digest=text_digest(caption), alt_digest=text_digest(alt_text))
+def unknown_encoding(where: str) -> ValueError:
+    return ValueError(f"the photo's {where} names no encoding, so a copy of it would be garbled. Save it as UTF-8")
 
 
-def _is_copy(copy: str, old_caption: str, new_caption: str) -> bool:
-    # EXIF names no encoding, and ExifTool shows "?" for what isn't UTF-8. Writing that back would garble it.
-    return is_filler(copy) or (copy == old_caption and not ("?" in copy and copy in new_caption))
-
-
-def with_our_keywords(texts: Texts, keywords: Sequence[str]) -> Texts:
-    """They take the place of our earlier ones. One that a person has removed doesn't come back."""
-    mark, lists = texts.mark or Mark(), [words for tag, words in texts.keyword_lists.items() if tag != IPTC_KEYWORDS]
-    ours = [word for word in mark.keywords or () if lists and all(word in words for words in lists)]
-    declined = (*mark.declined, *(word for word in mark.keywords or () if word not in ours))
-    taken = {word.casefold() for word in (*texts.keywords, *declined) if word not in ours}
-    added = tuple(word for word in keywords if word.casefold() not in taken)
-    added = tuple(ours) if set(added) == set(ours) else added  # another order isn't worth a write
+def with_field(texts: Texts, name: str, text: str) -> Texts:
+    """A person's field that says this already stays theirs."""
+    mark = texts.mark or Mark()
+    if name in texts.fields and plain(texts.text(name)) == plain(text):
+        return texts
+    # Deleting our caption asks for a new one, and isn't meant to lose the text that it replaced.
+    original = mark.before.get(name) if name in mark.wrote and not texts.text(name) else texts.original(name)
+    stored = _in_iptc(text, texts.iptc_encoding) if name == IPTC_CAPTION else text
     return marked(
-        _edited(texts, [word for word in ours if word not in added], added), keywords=added, declined=declined
+        replace(texts, fields={**texts.fields, name: stored}),
+        wrote={**mark.wrote, name: text_digest(readable(stored))},
+        before=_with(mark.before, name, original),
     )
 
 
-def with_own_keywords(texts: Texts, keywords: Sequence[str]) -> Texts:
-    """A person's choice of all the keywords."""
-    mark, removed = texts.mark or Mark(), [word for word in texts.keywords if word not in keywords]
-    new = _edited(texts, removed, [word for word in keywords if word not in texts.keywords])
-    declined = tuple(word for word in (*mark.declined, *removed) if word not in keywords)
+def leaving(name: str, old: Texts, new: Texts) -> Texts:
+    """`new`, but with one field as it is in `old`."""
+    was, mark = old.mark or Mark(), new.mark or Mark()
     return marked(
-        new, keywords=mark.keywords and tuple(word for word in mark.keywords if word in keywords), declined=declined
+        replace(new, fields=_with(new.fields, name, old.fields.get(name))),
+        wrote=_with(mark.wrote, name, was.wrote.get(name)),
+        before=_with(mark.before, name, was.before.get(name)),
     )
 
 
-def _edited(texts: Texts, removed: Collection[str], added: Sequence[str]) -> Texts:
-    """Tools read only the first list that they find. So all lists are edited, and a new one starts with the others'."""
-    lists = dict(texts.keyword_lists)
-    if added:
-        lists.setdefault(SUBJECT, lists.get(IPTC_KEYWORDS, ()))
-        if TAGS_LIST not in lists:
-            lists.setdefault(HIERARCHY, tuple(dict.fromkeys(lists[SUBJECT] + lists.get(IPTC_KEYWORDS, ()))))
-    for tag in lists.keys() - {IPTC_KEYWORDS}:
-        kept = tuple(word for word in lists[tag] if word not in removed)
-        lists[tag] = kept + tuple(word for word in added if word not in kept)
-    return replace(texts, keyword_lists={tag: words for tag, words in lists.items() if words})
+def with_caption(texts: Texts, caption: str, theirs: str, alt_text: str) -> Texts:
+    """The older fields for a caption follow it, unless a person or a program gave them words of their own."""
+    if UNREADABLE in theirs and UNREADABLE not in texts.fields.get(DESCRIPTION, ""):
+        raise unknown_encoding("description")
+    new = texts
+    for name in COPIES:
+        if texts.may_lose(name) or (texts.text(name) and plain(texts.text(name)) == plain(texts.caption)):
+            new = with_field(new, name, caption)
+    return following(new, caption, theirs, alt_text, with_description=True)
 
 
-def inheriting(sidecar: Texts, others: Sequence[Texts]) -> Texts:
-    """Tools let a sidecar hide what the photo itself says, so it starts with the person's keywords and rating."""
-    lists = dict(sidecar.keyword_lists)
-    for other in others:
-        ours = (other.mark and other.mark.keywords) or ()
-        for tag, words in other.keyword_lists.items():
-            tag = SUBJECT if tag == IPTC_KEYWORDS else tag
-            lists[tag] = tuple(dict.fromkeys([*lists.get(tag, ()), *(word for word in words if word not in ours)]))
-    # Immich shows the photo's EXIF description unless the sidecar has that field too.
-    copies = {TIFF_DESCRIPTION: sidecar.caption} if not sidecar.caption and any(each.copies for each in others) else {}
-    return replace(
-        sidecar,
-        keyword_lists={tag: words for tag, words in lists.items() if words},
-        rating=next((each.rating for each in (sidecar, *others) if each.rating), ""),
-        copies={**copies, **sidecar.copies},
+def following(texts: Texts, caption: str, theirs: str, alt_text: str, with_description: bool = False) -> Texts:
+    """The fields that are ours come to say `caption`, of which `theirs` is a person's."""
+    new = texts
+    for name in (*COPIES, DESCRIPTION):
+        if texts.is_ours(name) or (name == DESCRIPTION and with_description):
+            new = with_field(new, name, caption)
+    is_free = with_description and not texts.text(ALT_TEXT) and ALT_TEXT not in (texts.mark or Mark()).wrote
+    if alt_text and (is_free or texts.is_ours(ALT_TEXT)):
+        is_long = len(alt_text) > MAX_ALT_TEXT_CHARACTERS
+        new = with_field(new, ALT_TEXT, textwrap.wrap(alt_text, MAX_ALT_TEXT_CHARACTERS)[0] if is_long else alt_text)
+    return marked(new, theirs=theirs) if new.is_ours(DESCRIPTION) else new
+
+
+def with_hidden_keywords(texts: Texts, hidden: Sequence[Texts], begins_lists: bool) -> Texts:
+    """Tools read only the first list that they find. So one that we begin holds the words that it hides."""
+    mark, lists = texts.mark or Mark(), dict(texts.lists)
+    copied = dict(mark.copied_keywords)
+    for name in XMP_LISTS:
+        words = [word for each in hidden for word in _own_keywords(each, name)]
+        if name == SUBJECT:
+            words += [word for each in (texts, *hidden) for word in _own_keywords(each, IPTC_KEYWORDS)]
+        if name in copied or (begins_lists and words and name not in lists):
+            old, new = copied.get(name, ()), tuple(word for word in dict.fromkeys(words) if word not in mark.keywords)
+            if UNREADABLE in "".join(new):
+                raise unknown_encoding("list of keywords")
+            added = [word for word in new if word not in (*old, *lists.get(name, ()))]
+            lists[name] = _edited(lists.get(name, ()), [word for word in old if word not in new], added)
+            copied[name] = tuple(word for word in new if word in (*old, *added))
+    return marked(replace(texts, lists=_filled(lists, copied)), copied_keywords=copied)
+
+
+def our_lists(texts: Texts) -> list[str]:
+    """Those that we added to, and those to which a program has copied all of our keywords."""
+    mark = texts.mark or Mark()
+    copies = (name for name in XMP_LISTS if mark.keywords and set(mark.keywords) <= set(texts.lists.get(name, ())))
+    return list(dict.fromkeys([*mark.lists, *copies]))
+
+
+def removed_keywords(texts: Texts) -> list[str]:
+    """Those that a person has taken out of any list."""
+    mark = texts.mark or Mark()
+    ours = (word for word in mark.keywords if any(word not in texts.lists.get(name, ()) for name in mark.lists))
+    return list(dict.fromkeys([*mark.declined, *ours]))
+
+
+def with_our_keywords(texts: Texts, keywords: Sequence[str], others: Sequence[Texts]) -> Texts:
+    """They take the place of our earlier ones. One that a person has removed, in any file, doesn't come back."""
+    mark, names = texts.mark or Mark(), our_lists(texts)
+    theirs = {word.casefold() for name in texts.lists for word in _own_keywords(texts, name, with_copied=True)}
+    gone = [word for word in mark.spared if word.casefold() not in theirs]
+    declined = tuple(dict.fromkeys([*gone, *(word for each in (texts, *others) for word in removed_keywords(each))]))
+    wanted = [word for word in keywords if word.casefold() not in map(str.casefold, declined)]
+    added = tuple(word for word in wanted if word.casefold() not in theirs)
+    added = mark.keywords if set(added) == set(mark.keywords) else added  # another order isn't worth a write
+    lists, copied = dict(texts.lists), dict(mark.copied_keywords)
+    if added and not mark.keywords:
+        names = list(dict.fromkeys([SUBJECT, *(name for name in XMP_LISTS if name in lists)]))
+    for name in names:
+        copied |= {} if name in lists or name in copied else {name: ()}
+        lists[name] = _edited(lists.get(name, ()), () if added == mark.keywords else mark.keywords, added)
+    return marked(
+        replace(texts, lists=_filled(lists, copied)),
+        keywords=added,
+        lists=tuple(names) if added else (),
+        spared=tuple(dict.fromkeys(word for word in (*mark.spared, *wanted) if word.casefold() in theirs)),
+        declined=declined,
+        copied_keywords=copied,
     )
+
+
+def without_our_keywords(texts: Texts) -> Texts:
+    mark, names = texts.mark or Mark(), our_lists(texts)
+    lists = {
+        name: _edited(words, [*(mark.keywords if name in names else ()), *mark.copied_keywords.get(name, ())], ())
+        for name, words in texts.lists.items()
+    }
+    return replace(texts, lists=_filled(lists, [*mark.copied_keywords, *(set(names) - set(mark.lists))]))
+
+
+def _own_keywords(texts: Texts, name: str, with_copied: bool = False) -> list[str]:
+    mark = texts.mark or Mark()
+    ours = [*mark.keywords, *(() if with_copied else mark.copied_keywords.get(name, ()))]
+    return [word for word in map(readable, texts.lists.get(name, ())) if word and word not in ours]
+
+
+def _edited(words: Words, removed: Collection[str], added: Sequence[str]) -> Words:
+    kept = tuple(word for word in words if word not in removed)
+    return kept + tuple(word for word in added if word not in kept)
+
+
+def _filled(lists: dict[str, Words], begun: Collection[str]) -> dict[str, Words]:
+    return {name: words for name, words in lists.items() if words or name not in begun}
+
+
+def _with(values: Any, name: str, value: str | None) -> dict[str, str]:
+    return {key: each for key, each in {**values, name: value}.items() if each is not None}
+
+
+def _in_iptc(text: str, encoding: str) -> str:
+    """In the encoding of the photo's other IPTC fields, if the text can be put in that."""
+    text = text.encode(errors="replace")[:_MOST_IPTC_BYTES].decode(errors="ignore")
+    with suppress(UnicodeEncodeError):
+        if readable(stored := text.encode(encoding).decode(errors="surrogateescape")) == text:
+            return stored
+    return text

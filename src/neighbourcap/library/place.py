@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Protocol
 
 from ..data.metadata.texts import Texts
-from .replacing import Version
+from .replacing import Replacement, Version
 
 
 class Place(Protocol):
@@ -15,5 +15,5 @@ class Place(Protocol):
 
     def read(self, version: Version) -> Texts: ...
 
-    def write(self, old: Texts, new: Texts, version: Version) -> None:
-        """`old` was read at `version`."""
+    def write(self, old: Texts, new: Texts, replacement: Replacement) -> Texts:
+        """Returns what the file says afterwards, as it was read back."""

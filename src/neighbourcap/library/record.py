@@ -7,17 +7,18 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote_to_bytes
 
+from ..data.metadata.mark import Origin
 from ..errors import StorageError
 from ..storage import atomic_path, read_json
 from .formats import COLUMNS, EVIDENCE_COLUMNS
 
 _VERSION = 2
-_FIELDS = {"fingerprints": dict, "working_folder": str, "working_folder_from_here": str, "columns": list}
+_FIELDS = {"fingerprints": dict, "working_folder": str, "working_folder_from_here": str, "columns": list, "flags": dict}
 _FIRST_COLUMNS = [*COLUMNS, *EVIDENCE_COLUMNS, "names"]
 
 
@@ -38,12 +39,17 @@ class Mark(NamedTuple):
     job: str  # of the model, the memory and the settings
     picture: str
 
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.job, self.picture)
+
 
 @dataclass(frozen=True)
 class JobRecord:
     working_folder: Path  # where the output's relative paths start
     columns: Sequence[str]  # those that we fill, as opposed to a person's
     fingerprints: Mapping[str, str]  # of the job that wrote rows without marks, in format 1
+    flags: Mapping[str, Any] = field(default_factory=dict)  # which a renewal takes up
 
     @classmethod
     def read(cls, output: Path) -> "JobRecord | None":
@@ -52,7 +58,7 @@ class JobRecord:
             return None
         first = next(_lines(path), None)
         stored = first if isinstance(first, dict) else read_json(path)
-        stored.setdefault("columns", _FIRST_COLUMNS)
+        stored = {"columns": _FIRST_COLUMNS, "flags": {}} | stored
         is_whole = all(isinstance(stored.get(name), kind) for name, kind in _FIELDS.items())
         if stored.get("format_version") not in (1, _VERSION) or not is_whole:
             raise StorageError(f"{path} is damaged, or from a newer neighbourcap. Choose another output file.")
@@ -60,7 +66,7 @@ class JobRecord:
         beside = (output.parent / _unquoted(stored["working_folder_from_here"])).resolve()
         # The output may have moved alone, or together with the photos.
         base = beside if beside == Path.cwd() or not folder.exists() else folder
-        return cls(base, stored["columns"], stored["fingerprints"])
+        return cls(base, stored["columns"], stored["fingerprints"], stored["flags"])
 
     def write(self, output: Path, marks: Iterable[Mark]) -> None:
         try:
@@ -73,6 +79,7 @@ class JobRecord:
             "working_folder_from_here": _quoted(from_here),
             "columns": list(self.columns),
             "fingerprints": dict(self.fingerprints),
+            "flags": dict(self.flags),
         }
         try:
             with atomic_path(record_path(output)) as partial, partial.open("w", encoding="ascii") as stream:

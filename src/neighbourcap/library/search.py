@@ -1,8 +1,7 @@
 """Finding photos by words, by a taught name or by a photo, from the features that captioning cached."""
 
 import logging
-import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,15 +16,14 @@ from ..memory.search import retrieval_key
 from ..models.images import extract_regions
 from ..models.stored_files import open_memory
 from ..retrieval.background import Whitening
-from ..vision.raw_pairs import RawPairs
 from ..vision.text_tower import TextTower
 from .features import photo_regions
-from .inputs import Input, check_paths, find_inputs, place_of
+from .inputs import AnyPaths, Input, check_paths, paths_of
+from .library import Library
 from .likeness import Keys, NameScorer
 from .search_query import Query, check_query, read_query
 
 logger = logging.getLogger(__name__)
-Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Found = list[tuple[str, float]]
 DEFAULT_TOP = 10
 PROMPT = "a photo of {}."
@@ -34,7 +32,7 @@ _LIKE_THE_BEST = 0.06
 _SHORTFALL_COST = 10  # of falling short of a name's threshold, in standard deviations of the words' cosines
 
 
-def search_photos(query: Any, paths: Paths, *, model: Any = None, memory: Any = None, top: int = DEFAULT_TOP) -> Any:
+def search_photos(query: Any, paths: AnyPaths, *, model: Any = None, memory: Any = None, top: int = DEFAULT_TOP) -> Any:
     """The `top` photos in `paths` that fit the query best, as (path, score), the best first.
 
     A query is words, a name that `memory` was taught, both, or a photo. A list of queries gives a list for each, and
@@ -62,7 +60,7 @@ class PhotoIndex:
     that the pipeline has at the time of the query.
     """
 
-    def __init__(self, pipe: CaptionPipeline, paths: Paths, *, memory: Any = None) -> None:
+    def __init__(self, pipe: CaptionPipeline, paths: AnyPaths, *, memory: Any = None) -> None:
         self.pipe, self.roots, self.skipped = pipe, _roots(paths), 0
         self._extractor = pipe.model.memory_owner.extractor
         self._given_memory = None if memory is None else open_memory(memory)
@@ -118,12 +116,7 @@ class PhotoIndex:
         return paths, Keys(np.frombuffer(keys, np.float32).reshape(len(paths), -1))
 
     def _inputs(self) -> Iterator[Input]:
-        seen, pairs = set(), RawPairs()
-        for root in self.roots:
-            for item in find_inputs(root, takes_photos=self.pipe.takes_photos, on_error=self._skip, pairs=pairs):
-                if (place := place_of(item.path)) not in seen:
-                    seen.add(place)
-                    yield item
+        return Library(self.roots).inputs(self._skip, self.pipe.takes_photos)
 
     def _skip(self, _: Any, error: Exception) -> None:
         self.skipped += 1
@@ -175,9 +168,8 @@ class PhotoIndex:
         return Whitening.fit(self._photos[1].sample(_PHOTOS_FOR_WHITENING))
 
 
-def _roots(paths: Paths) -> list[Path]:
-    roots = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
-    if not roots:
+def _roots(paths: AnyPaths) -> list[Path]:
+    if not (roots := paths_of(paths)):
         raise SettingError("Give at least one photo or folder to search in.")
     check_paths(roots)
     return roots

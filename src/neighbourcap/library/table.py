@@ -6,11 +6,14 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import filelock
 
 from ..data.coco_ids import coco_id
 from ..data.known_photos import KnownPhotos
+from ..data.metadata.fields import plain
+from ..data.metadata.mark import Origin
 from ..errors import ImageError, SettingError, StorageError
 from ..storage import digest_bytes, digest_json
 from .formats import COLUMNS, format_for
@@ -46,6 +49,7 @@ def open_table(
     columns: Sequence[str] = COLUMNS,
     renew: bool = False,
     known: KnownPhotos | None = None,
+    flags: Mapping[str, Any] | None = None,
 ) -> Iterator[Sink]:
     """Start or continue `path`, as its only writer. With `known`, it notices a file that holds another picture."""
     check_output(path)
@@ -57,7 +61,7 @@ def open_table(
             raise StorageError(f"Another `neighbourcap caption` is writing {path}.") from None
         except OSError as error:
             raise unwritable(path, error) from error
-        table = _Table(path, fingerprints, columns, renew, known)
+        table = _Table(path, fingerprints, columns, renew, known, flags or {})
         stack.callback(table.close)
         yield table
     table.report()
@@ -73,6 +77,7 @@ class _Table:
         columns: Sequence[str],
         renew: bool,
         known: KnownPhotos | None,
+        flags: Mapping[str, Any],
     ) -> None:
         self._path, self._job, self._renew, self._known = path, _job_of(fingerprints), renew, known
         self._format = format_for(path, columns)
@@ -83,7 +88,9 @@ class _Table:
         if record is None or not found:
             record = JobRecord(Path.cwd(), columns, {})
         added = [column for column in columns if column not in found and column not in record.columns]
-        self._record = JobRecord(record.working_folder, [*record.columns, *added], record.fingerprints)
+        self._record = JobRecord(
+            record.working_folder, [*record.columns, *added], record.fingerprints, {**record.flags, **flags}
+        )
         self._format.wanted = [column for column in columns if column in self._record.columns]
         self._load()
         self._file.mend()
@@ -105,16 +112,16 @@ class _Table:
             return self._renew and is_same_job
         if not row.is_ours:
             return False
-        if (self._renew and row.mark.job != self._job) or self._shows_another_picture(item, row.mark):
+        if row.mark.origin.is_due(Origin(self._job, self._picture_of(item) if row.mark.picture else ""), self._renew):
             return True
         self._outdated += row.mark.job != self._job
         return False
 
-    def _shows_another_picture(self, item: Input, mark: Mark) -> bool:
-        if self._known and mark.picture and self._format.key_column == "path":
+    def _picture_of(self, item: Input) -> str:
+        if self._known and self._format.key_column == "path":
             with suppress(ImageError):  # a photo that has become unreadable keeps its row
-                return self._known.identify(item.file).picture != mark.picture
-        return False
+                return self._known.identify(item.file).picture
+        return ""
 
     def store(self, results: Sequence[tuple[Input, Row]]) -> None:
         lines, marks = [], []
@@ -215,7 +222,10 @@ class _Table:
 
     def _text(self, row: Row) -> str:
         own = (column for column in _TEXT_COLUMNS if column in self._record.columns)
-        return digest_json({column: row[column] for column in own if row.get(column)})[:_DIGITS]
+        cells = {column: row[column] for column in own if row.get(column)}
+        return digest_json({name: plain(cell) if isinstance(cell, str) else cell for name, cell in cells.items()})[
+            :_DIGITS
+        ]
 
 
 def _job_of(fingerprints: Mapping[str, str]) -> str:

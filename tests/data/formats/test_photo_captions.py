@@ -1,10 +1,10 @@
 import pytest
 from caption_layouts import read_captions, write, write_photos
 from exif import edit, needs_exiftool
+from photo_library import library_for
 
 from neighbourcap.errors import DataError
 from neighbourcap.library.inputs import Input
-from neighbourcap.library.photo_texts import PhotoTexts
 
 pytestmark = needs_exiftool
 
@@ -40,7 +40,7 @@ def test_a_raw_file_and_its_jpeg_are_one_photo(tmp_path):
 def test_our_own_captions_count_unless_they_are_left_out(tmp_path, where, caplog):
     write_photos(tmp_path, ["a.png", "b.png"])
     ours, corrected = (Input(str(file), file.stem, file) for file in sorted(tmp_path.iterdir()))
-    with PhotoTexts(**where, keywords=True, prefix="ohwx") as texts:
+    with library_for(tmp_path, **where, keywords=True, prefix="ohwx") as texts:
         texts.store([(item, {"caption": "A dog.", "keywords": ["dog"]}) for item in (ours, corrected)])
         texts.write_by_hand(corrected, "A cat.")
     assert read_captions(tmp_path) == ({"a.png": ["ohwx A dog."], "b.png": ["ohwx A cat."]}, [])

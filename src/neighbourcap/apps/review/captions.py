@@ -7,27 +7,35 @@ from typing import Any
 
 from ...data.new_entries import checked_captions
 from ...errors import DataError, SettingError
+from ...inference.pipeline import CaptionPipeline
+from ...library.captioning import flags_to_remember
+from ...library.deciding import Writing
 from ...library.inputs import Input, find_inputs
-from ...library.photo_texts import PhotoText, PhotoTexts
+from ...library.library import Library, PhotoText, places_for
 from ..showing import printable
 from ..teacher import Teacher, key_of
 from .gallery import Gallery, Photo, id_of
 from .journal import Journal, Review, is_in_place
 
-Options = dict[str, Any]  # of `PhotoTexts`
+Options = dict[str, Any]  # `sidecar`, `embed`, `keywords` and `prefix`
 
 
 class Writers(ExitStack):
     """A review is undone in the files that it went to, whichever are chosen today."""
 
-    def __init__(self) -> None:
+    def __init__(self, folder: Path | None, pipe: CaptionPipeline) -> None:
         super().__init__()
-        self._open: dict[str, PhotoTexts] = {}
+        self._roots, self._pipe, self._open = [folder] if folder else [], pipe, dict[str, Library]()
 
-    def __getitem__(self, options: Options) -> PhotoTexts:
+    def __getitem__(self, options: Options) -> Library:
         if (name := repr(sorted(options.items()))) not in self._open:
-            self._open[name] = self.enter_context(PhotoTexts(**options, renew=True, strict=True))
-        return self._open[name]
+            places = places_for(options["sidecar"], options["embed"])
+            self._open[name] = self.enter_context(Library(self._roots, places, strict=True))
+        library, given = self._open[name], {flag: options[flag] for flag in ("keywords", "prefix") if options[flag]}
+        library.flags = flags_to_remember(given | {"model": self._pipe}, self._pipe)  # its memory changes with a lesson
+        was_taught = "memory" in library.flags
+        library.writing = Writing(**given, keeps_prefixes="prefix" not in given, renew=True, was_taught=was_taught)
+        return library
 
 
 class Captions:
@@ -62,7 +70,7 @@ class Captions:
         if photo.persons_text not in (seen, None):
             raise DataError(f"Another program has just written “{photo.persons_text}”. Save again to replace that.")
         written = old.written if old else []
-        if old and photo.persons_text and not self._says(photo.text, old.caption):  # an undo must bring that back
+        if old and photo.text and not photo.text.is_ours and not photo.text.says(old.caption):  # an undo brings it back
             old = replace(old, written=(written := [each for each in written if each["options"] != self._chosen]))
         is_there = photo.persons_text == caption or any(each["options"] == self._chosen for each in written)
         if self.writes_files and not is_there:
@@ -81,6 +89,8 @@ class Captions:
         try:
             is_complete = self._write(item, old, new, photo) if item else not review.written
             self._teach(item, old, new)
+            if item and new and self.writes_files:  # the memory may have begun with this lesson
+                self._writers[self._chosen].remember(item.file)
         except Exception:
             with suppress(DataError, OSError):  # If this fails too, the journal still has the earlier text.
                 if item:
@@ -101,17 +111,14 @@ class Captions:
         before, after = (review.written if review else [] for review in (old, new))
         is_complete = True
         for place in [*after, *(each for each in before if each not in after)]:
-            texts = self._writers[place["options"]]
-            now = texts.read(item)
-            if old and place in before and now and not now.is_ours and not self._says(now, old.caption):
+            library = self._writers[place["options"]]
+            now = library.read(item)
+            if old and place in before and now and not now.is_ours and not now.says(old.caption):
                 is_complete = False
             elif new and place in after:
-                if photo and place["options"]["keywords"]:
-                    texts.store([(item, photo.row)])
-                texts.write_by_hand(item, new.caption)
-            elif now and not now.is_ours:  # Keywords may have been added since, and stay.
-                previous = place["previous"] and PhotoText(**place["previous"] | {"keywords": now.keywords})
-                texts.restore(item, previous)
+                library.write_by_hand(item, new.caption, photo.row if photo else None)
+            elif old:
+                library.take_back(item, old.caption, place["previous"] and PhotoText(**place["previous"]))
         return is_complete
 
     def _teach(self, item: Input | None, old: Review | None, new: Review | None) -> None:
@@ -122,11 +129,6 @@ class Captions:
         elif old and old.key:
             copy = next((each for each in self._journal if each.key == old.key and each.path != old.path), None)
             self._teacher.teach(None, copy.caption, old.key) if copy else self._teacher.forget(old.key)
-
-    @staticmethod
-    def _says(text: PhotoText | None, caption: str) -> bool:
-        """A text file has one line, and the prefix may have been typed."""
-        return text is not None and caption.split() in (text.caption.split(), text.as_stored.split())
 
 
 def checked_caption(name: str, caption: str) -> str:

@@ -11,8 +11,8 @@ from typing import Any
 from ...errors import ImageError, SettingError
 from ...inference.pipeline import CaptionPipeline
 from ...library.features import PhotoFeatures
-from ...library.inputs import Input, find_inputs
-from ...library.photo_texts import PhotoText, PhotoTexts
+from ...library.inputs import Input
+from ...library.library import Library, PhotoText
 from ...models.images import PreparedImage
 from ...storage import digest_bytes
 from ..showing import printable
@@ -45,12 +45,12 @@ class Photo:
 class Gallery:
     """Without a folder, it holds the photos that were dropped."""
 
-    def __init__(self, pipe: CaptionPipeline, folder: Path | None, texts: PhotoTexts, journal: Journal) -> None:
-        self.pipe, self.folder, self._texts, self._journal = pipe, folder, texts, journal
+    def __init__(self, pipe: CaptionPipeline, folder: Path | None, library: Library, journal: Journal) -> None:
+        self.pipe, self.folder, self._library, self._journal = pipe, folder, library, journal
         self.photos: dict[str, Photo] = {}
         self.problems: list[str] = []
         self.features = PhotoFeatures(pipe)
-        self.unread = deque(find_inputs(folder, takes_photos=True, on_error=self._skip) if folder else ())
+        self.unread = deque(library.inputs(self._skip))
         self.outdated: deque[Photo] = deque()
         self._memory = self._memory_now()
 
@@ -88,7 +88,7 @@ class Gallery:
 
     def read_text(self, photo: Photo) -> None:
         with suppress(ImageError):  # Saving will say what is wrong with the file.
-            photo.text = self._texts.read(photo.item)
+            photo.text = self._library.read(photo.item)
 
     def showing(self, digests: Iterable[str]) -> dict[str, Photo]:
         """By the digest that its file once had."""

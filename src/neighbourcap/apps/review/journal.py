@@ -1,4 +1,4 @@
-"""What was accepted or corrected, and the texts that this replaced. It is stored in the memory's folder."""
+"""What was accepted or corrected. It is stored in the memory's folder. Whose a file's text is, the `Library` says."""
 
 import json
 import os
@@ -13,6 +13,7 @@ from typing import Any
 
 from ...errors import StorageError
 from ...memory.folder import REVIEWS
+from ...storage import open_database
 
 _FORMAT = 1
 
@@ -23,7 +24,7 @@ class Review:
     key: str | None = None  # of a correction's entry in the memory; an accepted caption has none
     path: str | None = None  # without one, as for a dropped photo, only the memory keeps it
     picture: str | None = None
-    # For each choice of files that it was written to: the `options` of `PhotoTexts`, and the `previous` text there.
+    # For each choice of files that it was written to: the `options`, and the `previous` text, in case a mark is lost.
     written: list[dict[str, Any]] = field(default_factory=list)
     time: float = field(default_factory=time.time)
 
@@ -65,7 +66,7 @@ class Journal:
     def _database(self) -> Iterator[sqlite3.Connection]:
         try:
             self._file.parent.mkdir(parents=True, exist_ok=True)
-            with closing(sqlite3.connect(self._file, timeout=30)) as database, database:
+            with closing(open_database(self._file, timeout=30)) as database, database:
                 (version,) = database.execute("PRAGMA user_version").fetchone()
                 if version > _FORMAT:
                     raise StorageError(f"{self._file} is from a later release. Upgrade neighbourcap to open it.")

@@ -25,9 +25,9 @@ _MOST_UNDOS = 200
 
 class Session:
     def __init__(self, pipe: CaptionPipeline, folder: Path | None, teach_dir: Path, writing: Options) -> None:
-        self.teacher, journal, self._writers = Teacher(pipe, teach_dir), Journal(teach_dir), Writers()
-        self._texts = self._writers[writing]
-        self.gallery = Gallery(pipe, folder, self._texts, journal)
+        self.teacher, journal, self._writers = Teacher(pipe, teach_dir), Journal(teach_dir), Writers(folder, pipe)
+        writing = self._writing = writing | {"prefix": writing["prefix"] or ""}
+        self.gallery = Gallery(pipe, folder, self._writers[writing], journal)
         self._captions = Captions(self.gallery, self.teacher, journal, self._writers, writing)
         self._names, self._finder = Names(self.teacher), Finder(self.gallery)
         self.views = Views(self.gallery, self._captions, self._names, teach_dir, writing)
@@ -145,7 +145,7 @@ class Session:
                     if any((name.text in texts[0]) != (name.text in texts[1]) for name in names):
                         self._captions.change(review, None, photo)  # What was accepted is no longer so.
                 if chosen or photo.text:
-                    self._texts.store([(photo.item, photo.row)])
+                    self._writers[self._writing].store([(photo.item, photo.row)])
                     self.gallery.read_text(photo)
             except ImageError as error:
                 note = f" {error}"

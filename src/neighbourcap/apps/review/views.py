@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ...library.photo_texts import keywords_of
+from ...library.deciding import keywords_of
 from ..showing import printable
 from ..teacher import file_name_in
 from .captions import Captions, Options

@@ -9,8 +9,8 @@ from tqdm import tqdm
 
 from ...errors import MissingExtraError
 from ...vision.raw_pairs import RawPairs
-from ..metadata.exiftool import ExifTool
-from ..metadata.reading import read_photo, read_xmp
+from ..metadata.fields import DESCRIPTION
+from ..metadata.reading import PhotoReader, read_xmp
 from ..metadata.text_marks import marked_texts
 from ..metadata.texts import Texts
 from .files import AnnotationFile
@@ -22,10 +22,10 @@ logger = logging.getLogger(__name__)
 def captions_inside(images: list[str]) -> dict[str, Texts]:
     """For each image that holds a caption. Raises `MissingExtraError` without ExifTool."""
     found = {}
-    with closing(ExifTool("Reading the captions inside photos")) as tool:
+    with closing(PhotoReader("Reading the captions inside photos")) as reader:
         for image in tqdm(images, desc="Looking for captions", unit="image", delay=2, disable=None, leave=False):
             with suppress(ValueError):  # it is then reported as an image without a caption
-                if (texts := read_photo(tool, Path(image))).caption:
+                if (texts := reader.read(Path(image)).texts).caption:
                     found[image] = texts
     return found
 
@@ -95,7 +95,7 @@ def _records(image: str, file: AnnotationFile, texts: Texts) -> Iterator[Record]
         return
     if file.path.suffix.lower() not in (".txt", ".caption"):
         yield Record(image, [caption], file.name)
-    elif texts.mark and texts.mark.digest:  # then it is known where the keywords begin
+    elif texts.is_ours(DESCRIPTION):  # then it is known where the keywords begin
         yield Record(image, [line for line in caption.split("\n") if line.strip()], file.name)
     else:
         yield from (Record(image, [line], place) for place, line in [*file.lines()] or [(f"{file.name}, line 1", "")])

@@ -1,82 +1,114 @@
-"""What one file says about a photo, and the mark that tells our words in it from a person's."""
+"""What one file says about a photo, and whose words those are."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
-from unicodedata import normalize
 
-from ...storage import digest_bytes
-
-_VERSION = 1
-_LISTS = ("keywords", "declined", "tail")
-
-# Lists of keywords, by ExifTool's names. The last is only read.
-SUBJECT, HIERARCHY, TAGS_LIST = "XMP-dc:Subject", "XMP-lr:HierarchicalSubject", "XMP-digiKam:TagsList"
-IPTC_KEYWORDS = "IPTC:Keywords"
-
-
-def text_digest(text: str) -> str:
-    """Saving a text again with other line ends or other forms of its accents isn't an edit."""
-    return digest_bytes(" ".join(normalize("NFC", text).split()).encode(errors="replace"))[:16]
-
-
-@dataclass(frozen=True)
-class Mark:
-    """Stored with the text, so that it moves with the photo."""
-
-    digest: str = ""  # of the whole caption, as we left it
-    words: int = 0  # how many at its end are ours
-    alt_digest: str = ""  # of the alt text, if we wrote it
-    keywords: tuple[str, ...] | None = None  # those that we added; None if none were asked for
-    declined: tuple[str, ...] = ()  # those of ours that a person has removed
-    tail: tuple[str, ...] = ()  # in a text file, all the keywords that follow the caption
-    mode: str = ""  # the `if_captioned` that wrote the caption, or "hand"
-    source: str = ""  # a digest of the model, its memory and its settings
-    suffix: str = ""  # the photo's, since `a.txt` could be for `a.jpg` or for `a.png`
-
-    def dumps(self) -> str:
-        stored = {name: value for name, value in vars(self).items() if value != getattr(Mark, name)}
-        return json.dumps({"format_version": _VERSION, **stored}, separators=(",", ":"))
-
-    @classmethod
-    def loads(cls, text: str | bytes) -> "Mark | None":
-        """Without a mark that we can read, all of the text counts as a person's, which is the safe side."""
-        try:
-            stored = json.loads(text)
-            if stored.pop("format_version") != _VERSION:
-                return None
-            fields: dict[str, Any] = {
-                name: tuple(map(str, value)) if name in _LISTS else type(getattr(cls, name))(value)
-                for name, value in stored.items()
-            }
-            return cls(**fields)
-        except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
-            return None
+from .fields import (
+    ALT_TEXT,
+    CAPTIONS,
+    DESCRIPTION,
+    EXIF_DESCRIPTION,
+    MARK,
+    TRANSLATION,
+    XMP_LISTS,
+    XMP_TEXTS,
+    readable,
+    text_digest,
+)
+from .filler import is_stock_phrase
+from .mark import Mark, Words
+from .xmp import DEFAULT_LANGUAGE, Item, Packet
 
 
 @dataclass(frozen=True)
 class Texts:
-    caption: str = ""
-    keyword_lists: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # none is empty
+    fields: Mapping[str, str] = field(default_factory=dict)  # as they are stored
+    lists: Mapping[str, Words] = field(default_factory=dict)
     mark: Mark | None = None
-    alt_text: str = ""
-    copies: Mapping[str, str] = field(default_factory=dict)  # older fields for the caption, which some tools prefer
-    rating: str = ""
+    xmp: Packet | None = None  # as it was read; `packet` has the changes
+    cameras_text: str | None = None  # the photo's EXIF description, if no person wrote it
+    is_filler: bool = False  # and it surely says nothing, so that a caption may take its place
+    iptc_encoding: str = "utf-8"
+
+    @classmethod
+    def of(cls, xmp: Packet | None, fields: Mapping[str, str] = {}, lists: Mapping[str, Words] = {}) -> "Texts":
+        """From the XMP, and any fields and lists outside it."""
+        if xmp is None:
+            return cls(fields, lists)
+        texts = {name: items[0].text for name in XMP_TEXTS if (items := list(filter(is_default, xmp.items(name))))}
+        if translations := [item.text for item in xmp.items(DESCRIPTION) if item.text.strip() and not is_default(item)]:
+            texts[TRANSLATION] = translations[0]
+        words = {name: tuple(item.text for item in xmp.items(name)) for name in XMP_LISTS if name in xmp}
+        mark = Mark.loads(xmp.text(MARK), texts, words) if MARK in xmp else None
+        return cls({**texts, **fields}, {**words, **lists}, mark, xmp)
+
+    def packet(self) -> Packet:
+        xmp, stored = self.xmp or Packet(), Texts.of(self.xmp)
+        for name in XMP_TEXTS:
+            if (text := self.fields.get(name)) != stored.fields.get(name):
+                items = xmp.items(name)
+                at = next((at for at, item in enumerate(items) if is_default(item)), len(items))
+                items = [Item(text or "", DEFAULT_LANGUAGE)] * (text is not None) + items[:at] + items[at + 1 :]
+                xmp = xmp.with_items(name, "Alt", items) if items else xmp.without(name)
+        for name in XMP_LISTS:
+            if (words := self.lists.get(name)) != stored.lists.get(name):
+                kind = "Seq" if name.startswith("digiKam") else "Bag"
+                xmp = xmp.without(name) if words is None else xmp.with_items(name, kind, [*map(Item, words)])
+        return xmp.with_text(MARK, self.mark.dumps()) if self.mark else xmp.without(MARK)
+
+    def text(self, name: str) -> str:
+        return readable(self.fields.get(name, ""))
+
+    def is_ours(self, name: str) -> bool:
+        """Whether the field is as we left it, or holds a program's copy of the caption that we left."""
+        if not (self.mark and name in self.fields):
+            return False
+        digest, wrote = text_digest(self.text(name)), self.mark.wrote
+        is_copy = name != ALT_TEXT and digest == wrote.get(DESCRIPTION) and digest not in self.mark.seen
+        return digest == wrote.get(name) or is_copy
+
+    def original(self, name: str) -> str | None:
+        """What the field would hold without us."""
+        if not (self.mark and self.is_ours(name)):
+            return self.fields.get(name)
+        return self.mark.before.get(name) if name in self.mark.wrote else self.mark.theirs or None
+
+    def is_cameras(self, name: str) -> bool:
+        return name in self.fields and (self.text(name) == self.cameras_text or is_stock_phrase(self.text(name)))
+
+    def may_lose(self, name: str) -> bool:
+        """Whether the field holds filler, which would hide a caption."""
+        is_sure = self.is_filler or is_stock_phrase(self.text(name))
+        return bool(self.fields.get(name)) and self.is_cameras(name) and is_sure
 
     @property
-    def keywords(self) -> list[str]:
-        return list(dict.fromkeys(word for words in self.keyword_lists.values() for word in words))
+    def persons_texts(self) -> dict[str, str]:
+        """By field, the best first."""
+        found = {name: self.text(name) for name in CAPTIONS if not (self.is_ours(name) or self.is_cameras(name))}
+        return {name: text for name, text in found.items() if text}
 
     @property
-    def is_unedited(self) -> bool:
-        """Whether the caption, or its end, is ours, and nobody has changed it since."""
-        return bool(self.mark and self.mark.words > 0 and self.mark.digest == text_digest(self.caption))
+    def caption(self) -> str:
+        return self.text(DESCRIPTION) if self.is_ours(DESCRIPTION) else next(iter(self.persons_texts.values()), "")
 
     @property
     def own_words(self) -> str:
         """The part of the caption that a person wrote or edited."""
-        if not (self.mark and self.is_unedited):
-            return self.caption
-        parts = self.caption.rsplit(maxsplit=self.mark.words)
-        return parts[0] if len(parts) > self.mark.words else ""
+        return self.mark.theirs if self.mark and self.is_ours(DESCRIPTION) else self.caption
+
+    @property
+    def is_unedited(self) -> bool:
+        """Whether the caption, or a part of it, is the model's, and nobody has changed it since."""
+        return text_digest(self.caption) != text_digest(self.own_words)
+
+    @property
+    def keywords(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, (readable(word) for words in self.lists.values() for word in words))))
+
+    @property
+    def has_exif_description(self) -> bool:
+        return bool(self.fields.get(EXIF_DESCRIPTION))
+
+
+def is_default(item: Item) -> bool:
+    return item.language in ("", DEFAULT_LANGUAGE)

@@ -1,75 +1,18 @@
 import os
 import shutil
 import subprocess
-from contextlib import closing
 from pathlib import Path
-from unittest.mock import Mock
 
-import numpy as np
 import pillow_heif
 import pytest
 from exif import DARKTABLE, LIGHTROOM, contents, description, edit, needs_exiftool, tags
+from photo_library import EMBED, KINDS, TXT, XMP, XMP_KINDS, describe, draw, item_of, library_for, place, run, stored
 from PIL import Image
 
-from neighbourcap.data.metadata.exiftool import ExifTool
 from neighbourcap.errors import ImageError, MissingExtraError, SettingError
-from neighbourcap.library import photo_places
-from neighbourcap.library.inputs import Input
-from neighbourcap.library.photo_texts import PhotoText, PhotoTexts
+from neighbourcap.library.library import PhotoText
 
-pytestmark = needs_exiftool
-
-XMP, TXT, EMBED = {"sidecar": "xmp"}, {"sidecar": "txt"}, {"embed": True}
-KINDS = pytest.mark.parametrize("kind", [XMP, TXT, EMBED], ids=["xmp", "txt", "embed"])
-
-
-def draw(file):
-    Image.fromarray(np.random.default_rng(0).integers(0, 255, (32, 48, 3), dtype=np.uint8)).save(file)
-    return file
-
-
-@pytest.fixture(scope="module", autouse=True)
-def one_exiftool():
-    """Starting it for every run would take most of these tests' time."""
-    with closing(ExifTool("The tests")) as tool, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(photo_places, "ExifTool", lambda _: Mock(run=tool.run))
-        yield
-
-
-@pytest.fixture
-def photo(tmp_path):
-    (tmp_path / "photos").mkdir()
-    return draw(tmp_path / "photos" / "a.jpg")
-
-
-def item_of(photo, *companions):
-    return Input(str(photo), photo.stem, photo, companions=companions)
-
-
-def run(photo, caption="A dog.", words=("dog",), names=(), companions=(), source="", **options):
-    """As the job would. Says whether the photo had to be captioned."""
-    item = item_of(photo, *companions)
-    with PhotoTexts(**options, strict=True) as sink:
-        sink.source = source
-        if sink.holds(item):
-            return False
-        sink.store([(item, {"caption": caption, "keywords": words, "names": [{"name": name} for name in names]})])
-        return True
-
-
-def place(photo, kind):
-    return {"xmp": Path(f"{photo}.xmp"), "txt": photo.with_suffix(".txt"), None: photo}[kind.get("sidecar")]
-
-
-def stored(photo, kind):
-    return place(photo, kind).read_text("utf-8") if kind is TXT else description(place(photo, kind))
-
-
-def describe(photo, kind, text):
-    if kind is TXT:
-        place(photo, kind).write_text(f"{text}\r\n", "utf-8-sig")
-    else:
-        edit(place(photo, kind), f"-XMP-dc:Description={text}")
+pytestmark = [needs_exiftool, pytest.mark.usefixtures("one_exiftool")]
 
 
 def test_a_new_sidecar_has_the_fields_that_tools_read(photo):
@@ -78,7 +21,7 @@ def test_a_new_sidecar_has_the_fields_that_tools_read(photo):
     found = tags(place(photo, XMP))
     assert found["XMP-dc:Description"] == "ohwx, Rex on a sofa."
     assert found["XMP-iptcCore:AltTextAccessibility"] == "Rex on a sofa."
-    assert found["XMP-dc:Subject"] == found["XMP-lr:HierarchicalSubject"] == ["Rex", "dog", "sofa"]
+    assert found["XMP-dc:Subject"] == ["Rex", "dog", "sofa"]
     assert 'xml:lang="x-default"' in place(photo, XMP).read_text("utf-8").replace("'", '"')
     assert photo.read_bytes() == before
     assert sorted(path.name for path in photo.parent.iterdir()) == ["a.jpg", "a.jpg.xmp"]
@@ -92,23 +35,23 @@ def test_text_stays_text_under_any_file_name(tmp_path, kind, name):
     text = '-execute <b>Größe</b> &amp; "犬" 🐕 $x @y \\n ]]> &#10;'
     run(photo, text, **kind)
     assert stored(photo, kind) == text
-    with PhotoTexts(**kind) as texts:
+    with library_for(photo, **kind) as texts:
         assert texts.read(item_of(photo)) == PhotoText(text, [], is_ours=True)
 
 
-def test_our_plain_sidecar_is_what_exiftool_would_write(photo):
+def test_our_sidecar_is_valid_and_takes_the_same_changes_once_exiftool_has_saved_it(photo):
     edit(photo, "-EXIF:ImageDescription=Mine & <yours>", "-TagsList=a/b", "-XMP-xmp:Rating=3")
     other = Path(shutil.copy(photo, photo.with_name("b.jpg")))
-    edit(place(other, XMP), "-XMP-xmp:Label=Red", "-XMP-xmp:Rating=3")
     for caption, words in (("A dog.", ["dog", "R&D"]), ("A \x07cat.", ["R&D", "cat"])):
         for file in (photo, other):
             run(file, caption, words, **XMP, keywords=True, if_captioned="append", renew=True)
-        plain, merged = (
-            {tag: sorted(value) if isinstance(value, list) else value for tag, value in tags(place(file, XMP)).items()}
-            for file in (photo, other)
-        )
-        assert plain | {"XMP-xmp:Label": "Red"} == merged
-    assert "ExifTool" not in place(photo, XMP).read_text("utf-8")
+        edit(place(other, XMP), "-XMP-xmp:Label=Red")
+        plain, saved = (tags(place(file, XMP)) | {"XMP-neighbourcap:Written": ""} for file in (photo, other))
+        assert plain | {"XMP-xmp:Label": "Red"} == saved
+    assert (plain["XMP-dc:Description"], plain["XMP-digiKam:TagsList"]) == (
+        "Mine & <yours>\nA  cat.",
+        ["a/b", "R&D", "cat"],
+    )
     checked = subprocess.run(["exiftool", "-s3", "-validate", place(photo, XMP)], capture_output=True, text=True)
     assert checked.stdout.strip() == "OK"
 
@@ -133,9 +76,8 @@ def test_an_existing_sidecar_keeps_all_that_it_said(photo, name, content):
     before = tags(sidecar)
     run(photo, words=["dog", "rome"], **XMP, keywords=True)
     after, added = tags(sidecar), ["dog"] if name == "a.jpg.xmp" else ["dog", "rome"]
-    for tag in ("XMP-dc:Subject", "XMP-lr:HierarchicalSubject"):
+    for tag in {"XMP-dc:Subject", "XMP-lr:HierarchicalSubject"} & {"XMP-dc:Subject", *before}:
         assert after[tag] == before.pop(tag, []) + added
-    assert not any(before.pop("XMP-darktable:Masks_history", ()))  # ExifTool leaves an empty list out
     assert {tag: after[tag] for tag in before} == before
     assert after["XMP-dc:Description"] == "A dog."
     assert sidecar.stat().st_mode & 0o777 == 0o640
@@ -154,9 +96,11 @@ def test_a_sidecar_that_cannot_be_parsed_is_left_alone(photo, content):
 def test_damaged_metadata_inside_a_photo_is_left_alone(photo):
     Image.new("RGB", (8, 8)).save(photo, xmp=DARKTABLE.replace("</dc:subject>", "").encode())
     before = contents(photo.parent)
-    with pytest.raises(ImageError, match=r"a\.jpg is left as it is"):
+    with pytest.raises(ImageError, match=r"a\.jpg is left as it is: its XMP is damaged.*--sidecar xmp"):
         run(photo, **EMBED)
     assert contents(photo.parent) == before
+    run(photo, **XMP)
+    assert tags(place(photo, XMP))["XMP-xmp:Rating"] == 4
 
 
 @KINDS
@@ -180,11 +124,12 @@ def test_a_persons_caption_over_the_weeks(photo, kind, mode):
     assert not run(photo, "A cow.", **options, renew=True, source="another model")
 
 
-def test_replace_knows_its_own_work(photo):
-    run(photo, **TXT)
-    assert run(photo, "A cat.", **TXT, if_captioned="replace", source="one")
-    assert not run(photo, "A cat.", **TXT, if_captioned="replace", source="one")
-    assert run(photo, "A cow.", **TXT, if_captioned="replace", source="two")
+@pytest.mark.parametrize("mode", ["skip", "append", "replace"])
+def test_only_a_renewal_rewrites_our_caption_and_only_that_of_another_model(photo, mode):
+    run(photo, **TXT, source="one")
+    assert not run(photo, "A cat.", **TXT, if_captioned=mode, source="two")
+    assert not run(photo, "A cat.", **TXT, if_captioned=mode, source="one", renew=True)
+    assert run(photo, "A cow.", **TXT, if_captioned=mode, source="two", renew=True)
     assert stored(photo, TXT) == "A cow."
 
 
@@ -204,7 +149,7 @@ def test_a_text_in_an_old_code_page_is_not_garbled(photo):
     assert place(photo, TXT).read_text("cp1252") == "Größe"
 
 
-@pytest.mark.parametrize("kind", [XMP, EMBED], ids=["xmp", "embed"])
+@XMP_KINDS
 def test_other_languages_count_and_stay(photo, kind):
     edit(place(photo, kind), "-XMP-dc:Description-de=Ein Hund")
     assert not run(photo, **kind)
@@ -213,7 +158,7 @@ def test_other_languages_count_and_stay(photo, kind):
     assert (found["XMP-dc:Description"], found["XMP-dc:Description-de"]) == ("A dog.", "Ein Hund")
 
 
-@pytest.mark.parametrize("kind", [XMP, EMBED], ids=["xmp", "embed"])
+@XMP_KINDS
 def test_only_our_keywords_are_renewed(photo, kind):
     options = kind | {"keywords": True}
     edit(place(photo, kind), "-XMP-dc:Subject=sofa", "-XMP-digiKam:TagsList=home/sofa")
@@ -221,13 +166,15 @@ def test_only_our_keywords_are_renewed(photo, kind):
     assert run(photo, "Not asked for.", ["sofa", "dog", "rug", "lamp"], **options)
     assert not run(photo, **options)
     assert stored(photo, kind) == "A dog."
-    edit(place(photo, kind), "-TagsList-=rug", "-TagsList+=mine", "-XMP-dc:Description=Corrected.")
+    edit(place(photo, kind), "-TagsList-=rug", "-TagsList+=mine", "-XMP-dc:Subject-=sofa")
     for _ in range(2):
-        run(photo, "Rex.", ["dog", "rug"], ["Rex"], **options, renew=True)
+        run(photo, "Rex.", ["dog", "Rug", "sofa"], ["Rex"], **options, renew=True)
         found = tags(place(photo, kind))
         assert set(found["XMP-digiKam:TagsList"]) == {"home/sofa", "dog", "mine", "Rex"}
-        assert set(found["XMP-dc:Subject"]) == {"sofa", "dog", "rug", "Rex"}
-        assert found["XMP-dc:Description"] == "Corrected."
+        assert set(found["XMP-dc:Subject"]) == {"dog", "Rex"}
+    describe(photo, kind, "Corrected.")
+    run(photo, "Tom.", ["cat"], ["Tom"], **options, renew=True)
+    assert (stored(photo, kind), set(tags(place(photo, kind))["XMP-dc:Subject"])) == ("Corrected.", {"dog", "Rex"})
 
 
 def test_keywords_follow_the_caption_in_a_text_file(photo):
@@ -246,7 +193,7 @@ def test_a_sidecar_does_not_hide_what_the_photo_says(photo, tag):
     run(photo, **XMP, keywords=True, if_captioned="append")
     found = tags(place(photo, XMP))
     assert (found["XMP-dc:Description"], found["XMP-xmp:Rating"]) == ("Mine.\nA dog.", 3)
-    assert found["XMP-dc:Subject"] == found["XMP-lr:HierarchicalSubject"] == ["Rome", "dog"]
+    assert found["XMP-dc:Subject"] == ["Rome", "dog"]
     assert found.get("XMP-tiff:ImageDescription") == ("Mine.\nA dog." if tag.startswith("EXIF") else None)
 
 
@@ -274,10 +221,10 @@ def test_embedding_keeps_the_pixels_and_the_other_metadata(tmp_path, suffix):
 
 
 def test_embedding_follows_links_and_content_and_spares_what_is_read_only(photo, tmp_path, monkeypatch):
-    (link := photo.with_name("link.jpg")).symlink_to(draw(tmp_path / "real.png"))
+    (link := photo.with_name("link.jpg")).symlink_to(draw(photo.with_name("real.png")))
     run(link, **EMBED)
     assert link.is_symlink()
-    assert description(tmp_path / "real.png") == "A dog."
+    assert description(photo.with_name("real.png")) == "A dog."
     photo.chmod(0o444)
     monkeypatch.setattr(os, "access", lambda path, _: bool(Path(path).stat().st_mode & 0o200))  # root may write all
     with pytest.raises(ImageError, match="read-only"):
@@ -326,30 +273,43 @@ def test_a_raw_file_gets_sidecars_and_is_never_changed(photo, kind, written):
 @KINDS
 def test_a_caption_by_hand_is_kept_and_can_be_undone(photo, kind):
     item, options = item_of(photo), kind | {"prefix": "ohwx", "keywords": True}
-    with PhotoTexts(**options) as texts:
-        assert texts.read(item) is None
-        texts.write_by_hand(item, "First.")
-        texts.restore(item, None)
-        assert texts.read(item) is None
-        assert list(photo.parent.glob("a.*")) == [photo]
+    before = photo.read_bytes()
+    with library_for(photo, **options) as library:
+        assert library.read(item) is None
+        for caption in ("First.", "Second."):
+            library.write_by_hand(item, caption)
+        library.take_back(item, "Second.", None)
+        assert (list(photo.parent.glob("a.*")), photo.read_bytes()) == ([photo], before)
 
         run(photo, **options)
-        ours = texts.read(item)
+        ours = library.read(item)
         assert ours == PhotoText("A dog.", ["dog"], is_ours=True)
-        texts.write_by_hand(item, "A dog.", ["Rex"])
-        run(photo, "A cat.", **options, renew=True, if_captioned="replace")
-        assert texts.read(item) == PhotoText("A dog.", ["Rex"], is_ours=False)
+        library.write_by_hand(item, "A dog.", {"keywords": ["dog"], "names": [{"name": "Rex"}]})
+        run(photo, "A cat.", ["cat"], **options, renew=True, if_captioned="replace")
+        assert library.read(item) == PhotoText("A dog.", ["dog"], is_ours=False)
         assert stored(photo, kind).startswith("ohwx A dog.")
-        texts.restore(item, ours)
-        assert texts.read(item) == ours
+        library.take_back(item, "A dog.", None)
+        assert library.read(item) == ours
 
 
-def test_wrong_settings_and_a_missing_exiftool_are_refused(monkeypatch):
+def test_taking_back_a_review_gives_each_file_of_a_pair_its_own_caption(photo):
+    (raw := photo.with_suffix(".CR2")).write_bytes(b"sensor data")
+    sidecars, item = [place(file, XMP) for file in (photo, raw)], item_of(photo, raw)
+    for sidecar in sidecars:
+        edit(sidecar, f"-XMP-dc:Description=Of {sidecar.name}")
+    with library_for(photo, **XMP) as library:
+        previous = library.read(item)
+        library.write_by_hand(item, "Both.")
+        assert [*map(description, sidecars)] == ["Both."] * 2
+        library.take_back(item, "Both.", previous)
+    assert [*map(description, sidecars)] == ["Of a.jpg.xmp", "Of a.CR2.xmp"]
+
+
+def test_wrong_settings_and_a_missing_exiftool_are_refused(photo, monkeypatch):
     for settings in ({"sidecar": "json"}, {"if_captioned": "merge"}, {"prefix": "two\nlines"}):
         with pytest.raises(SettingError):
-            PhotoTexts(**settings)
+            library_for(photo, **settings)
     monkeypatch.setenv("PATH", "")
-    monkeypatch.setattr(photo_places, "ExifTool", ExifTool)
     with pytest.raises(MissingExtraError, match="apt install libimage-exiftool-perl"):
-        PhotoTexts(embed=True)
-    PhotoTexts(sidecar="txt")
+        library_for(photo, **EMBED)
+    assert run(photo, **TXT)

@@ -1,0 +1,111 @@
+"""What a run remembers in each folder, so that `--renew` needs no other flag. No path is ever stored in a photo."""
+
+import json
+import logging
+import os
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..data.metadata.text_marks import MARKS_FOLDER
+from ..errors import SettingError, StorageError
+from ..storage import read_json
+from .photo_finder import PLACES, folders_in
+from .text_sidecar import store_hidden
+
+logger = logging.getLogger(__name__)
+Flags = dict[str, Any]  # arguments of `caption_photos`
+_VERSION = 1
+_WHEREVER_MARKED = "marked"
+_FOLDERS = ("model", "memory")
+
+
+class Run(NamedTuple):
+    places: tuple[str, ...] | None  # None for wherever a photo has a mark
+    flags: Flags
+    folders: set[Path]
+
+
+def runs_path(folder: Path) -> Path:
+    return folder / MARKS_FOLDER / "runs.json"
+
+
+def remember(folder: Path, photo: Path, places: Collection[str] | None, flags: Mapping[str, Any]) -> None:
+    """A flag that isn't given again stays as it was. The file is as private as `photo`."""
+    old = _read(folder)
+    new = {place: old.get(place, {}) | stored_flags(flags, folder) for place in places or [_WHEREVER_MARKED]}
+    if old | new != old:
+        text = json.dumps({"format_version": _VERSION, "places": old | new}, indent=2)
+        store_hidden(runs_path(folder), text, photo)
+
+
+def recall(roots: Sequence[Path], places: Sequence[str], given: Flags) -> list[Run]:
+    """The runs that renew these photos. A folder that is new takes after the one around it."""
+    stored: dict[Path, tuple[Path, dict[str, Flags]]] = {}
+    runs: dict[str, Run] = {}
+    for folder in folders_in(roots):
+        own = _read(folder)
+        home, earlier = stored[folder] = (folder, own) if own else stored.get(folder.parent, (folder, {}))
+        alike: dict[str, list[str]] = {}
+        for place in places or [place for place in PLACES if place in earlier] or [_WHEREVER_MARKED]:
+            flags = recalled_flags(earlier.get(place) or earlier.get(_WHEREVER_MARKED, {}), home, given)
+            alike.setdefault(json.dumps(flags, sort_keys=True), []).append(place)
+        for text, names in alike.items():
+            chosen = None if names == [_WHEREVER_MARKED] else tuple(names)
+            runs.setdefault(f"{chosen}{text}", Run(chosen, json.loads(text), set())).folders.add(folder)
+    return list(runs.values())
+
+
+def stored_flags(flags: Mapping[str, Any], home: Path) -> Flags:
+    """A folder is stored with the way to it too, since it may move together with the photos."""
+
+    def stored(name: str) -> Any:
+        if not Path(name).is_absolute():
+            return name  # on the Hub
+        with suppress(ValueError):  # another drive on Windows
+            return {"path": name, "from_here": os.path.relpath(name, home.resolve())}
+        return {"path": name, "from_here": name}
+
+    return {name: _each(stored, value) if name in _FOLDERS else value for name, value in flags.items()}
+
+
+def recalled_flags(flags: Flags, home: Path, given: Collection[str]) -> Flags:
+    """Those that weren't `given` anew."""
+
+    def found(stored: Any) -> str:
+        if isinstance(stored, str):
+            return stored
+        places = [Path(stored["path"]), (home.resolve() / stored["from_here"]).resolve()]
+        for place in places if stored["from_here"].startswith("..") else reversed(places):
+            if place.exists():
+                return str(place)
+        raise SettingError(
+            f"The captions in {home} were written with {stored['path']}, which is gone. "
+            "Say where it is now, with --memory or --model."
+        )
+
+    left_out = {*given, *(["revision", "subfolder"] if "model" in given else [])}
+    return {
+        name: _each(found, value) if name in _FOLDERS else value
+        for name, value in flags.items()
+        if name not in left_out
+    }
+
+
+def _each(convert: Any, value: Any) -> Any:
+    return list(map(convert, value)) if isinstance(value, list) else convert(value)
+
+
+def _read(folder: Path) -> dict[str, Flags]:
+    if not os.path.lexists(path := runs_path(folder)):
+        return {}
+    stored = read_json(path)
+    places = stored.get("places")
+    if (
+        stored.get("format_version") != _VERSION
+        or not isinstance(places, dict)
+        or not all(isinstance(each, dict) for each in places.values())
+    ):
+        raise StorageError(f"{path} is damaged, or from a newer neighbourcap. Delete it, and give all flags again.")
+    return places
