@@ -184,6 +184,9 @@ def test_keywords_follow_the_caption_in_a_text_file(photo):
     assert stored(photo, TXT) == "Rex. Rex, dog"
     place(photo, TXT).write_text("Rex. Rex, dog, mine")
     assert not run(photo, **TXT, keywords=True, renew=True)
+    place(photo, TXT).unlink()
+    run(photo, **TXT, keywords=True)
+    assert stored(photo, TXT) == "A dog. dog"
 
 
 @pytest.mark.parametrize("tag", ["XMP-dc:Description", "IPTC:Caption-Abstract", "EXIF:ImageDescription"])

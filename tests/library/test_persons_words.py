@@ -83,6 +83,15 @@ def test_an_edit_in_any_field_is_a_correction_which_our_copies_follow(photo, kin
     assert left == {"IFD0:ImageDescription": "SONY DSC", tag.replace("EXIF", "IFD0"): "Our old Rex."}
 
 
+def test_a_correction_in_one_field_does_not_cost_another_the_words_that_we_added_to(photo):
+    describe(photo, EMBED, "Mine.")
+    run(photo, **EMBED, if_captioned="append")
+    edit(photo, "-IPTC:Caption-Abstract=Also mine.")
+    for _ in range(2):
+        run(photo, **EMBED, renew=True)
+        assert (description(photo), tags(photo)["IPTC:Caption-Abstract"]) == ("Mine.", "Also mine.")
+
+
 def test_a_copy_in_iptc_follows_a_replaced_caption(photo):
     edit(photo, "-XMP-dc:Description=Größe", "-IPTC:Caption-Abstract=Größe", "-IPTCDigest=new")
     before = tags(photo)

@@ -68,11 +68,14 @@ class History:
                 file.rename(folder / new.parent / file.name)
 
     def replace(self):
-        name = self.rng.choice(PHOTOS)
-        if (self.ours / self.stems[name].parent / ".neighbourcap").exists() or not (
-            self.ours / self.stems[name]
-        ).with_suffix(".txt").exists():
-            self.fresh()
+        """A text that has left its record behind is known only by its picture, so that one isn't replaced."""
+        name, _ = self.rng.choice(PHOTOS), self.fresh()
+        text = (self.ours / self.stems[name]).with_suffix(".txt")
+        if (
+            not text.exists()
+            or self.stems[name].parent == Path()
+            or (text.parent / f".neighbourcap/{text.name}.json").exists()
+        ):
             for folder in (self.ours, self.twin):
                 draw(folder / self.stems[name].with_suffix(name[1:]), seed=1000 + self.count)
 

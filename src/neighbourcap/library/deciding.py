@@ -10,7 +10,7 @@ from ..data.metadata.text_marks import on_first_line
 from ..data.metadata.texts import Texts
 from ..data.metadata.xmp import NOT_XML
 from ..errors import SettingError, unknown_choice
-from .merging import following, marked, with_our_keywords
+from .merging import following, marked, with_our_keywords, without_appended
 from .photo import Target
 from .sink import Row
 from .text_sidecar import TextSidecar
@@ -162,5 +162,5 @@ class Writing:
     def _corrected(self, texts: Texts, target: Target) -> Texts:
         if not (self.renew and (caption := target.correction)):
             return texts
-        new = following(texts, caption, caption, caption.removeprefix(target.mark.prefix))
+        new = following(without_appended(texts), caption, caption, caption.removeprefix(target.mark.prefix))
         return texts if new == texts else target.noted(new)

@@ -83,6 +83,20 @@ def following(texts: Texts, caption: str, theirs: str, alt_text: str, with_descr
     return marked(new, theirs=theirs) if new.is_ours(DESCRIPTION) else new
 
 
+def without_appended(texts: Texts) -> Texts:
+    """The fields in which we added to a person's words hold only those again."""
+    mark = texts.mark or Mark()
+    for name, text in mark.before.items():
+        if (
+            mark.mode == "append"
+            and texts.is_ours(name)
+            and plain(readable(text)) in plain(mark.theirs)
+            and readable(text)
+        ):
+            texts = leaving(name, Texts({name: text}), texts)
+    return texts
+
+
 def with_hidden_keywords(texts: Texts, hidden: Sequence[Texts], begins_lists: bool) -> Texts:
     """Tools read only the first list that they find. So one that we begin holds the words that it hides."""
     mark, lists = texts.mark or Mark(), dict(texts.lists)

@@ -57,7 +57,7 @@ class Target:
         """What a person has written since we wrote here, in any of the photo's files and fields."""
         if not self.texts.is_ours(DESCRIPTION):
             return self.texts.caption if self.mark.wrote else ""
-        if self.mark.began_in_format_1 and not self.mark.caption_origin.picture and self.mark.mode == "replace":
+        if self.mark.began_in_format_1 and not self.mark.caption_origin.picture and self.mark.mode != "skip":
             return ""  # which didn't note the texts that it left standing
         caption = plain(self.texts.caption)
         known = (*self.mark.seen, text_digest(caption), text_digest(self.mark.theirs))
@@ -106,7 +106,10 @@ class Target:
         """With the texts by people that are known by now."""
         # Such a code counts as a person's once the photo has left the others that had it.
         codes = [each.cameras_text for each in (self.texts, *self.others) if each.cameras_text and not each.is_filler]
-        seen = [*(self.mark.seen if self.is_up_to_date else ()), *map(text_digest, [*self._persons_texts(), *codes])]
+        seen = [
+            *(self.mark.seen if self.is_up_to_date else ()),
+            *map(text_digest, filter(None, [*self._persons_texts(), *codes, self.mark.theirs])),
+        ]
         return marked(texts, seen=tuple(dict.fromkeys(seen)), basis=self.basis())
 
     def _persons_texts(self) -> list[str]:

@@ -8,9 +8,9 @@ from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 
 from ..data.known_photos import KnownPhotos, PhotoId
-from ..data.metadata.mark import Mark
+from ..data.metadata.mark import Mark, Origin
 from ..data.metadata.reading import PhotoReader
-from ..data.metadata.text_marks import MARKS_FOLDER, mark_path, marked_texts
+from ..data.metadata.text_marks import MARKS_FOLDER, mark_path, next_mark_path
 from ..data.takeout import TakeoutDescriptions
 from ..errors import ImageError, SettingError
 from ..storage import digest_file, digest_json
@@ -98,21 +98,26 @@ class PhotoFinder:
 
     def _stray_mark(self, text_file: Path, photo: Path) -> Path | None:
         """People move a photo with its text, and not with the hidden folder."""
-        if text_file.exists() and not mark_path(text_file).exists() and self._stray_marks:
+        if text_file.exists() and not _stored_marks(text_file) and self._stray_marks:
             found = self._stray_marks.get((self._identify(photo).picture[:_DIGITS], text_file.suffix), ())
-            return next((path for path in found if path.exists()), None)
+            return next((mark_path(path) for path in found if _stored_marks(path)), None)
         return None
 
     @cached_property
     def _stray_marks(self) -> dict[tuple[str, str], list[Path]]:
+        """The text files that are gone, by their photo's picture and their suffix."""
         found: dict[tuple[str, str], list[Path]] = {}
         for text_file in (file for folder in folders_in(self._roots) for file in marked_text_files(folder)):
-            with suppress(ValueError):
-                if not os.path.lexists(text_file):
-                    mark = marked_texts(text_file, None).mark or Mark()
-                    picture = mark.caption_origin.picture or (mark.keywords_origin or mark.caption_origin).picture
-                    found.setdefault((picture or "unknown", text_file.suffix), []).append(mark_path(text_file))
+            for path in () if os.path.lexists(text_file) else _stored_marks(text_file):
+                with suppress(OSError, ValueError):
+                    mark = Mark.loads(path.read_bytes(), {}, {}) or Mark()
+                    if picture := mark.caption_origin.picture or (mark.keywords_origin or Origin()).picture:
+                        found.setdefault((picture, text_file.suffix), []).append(text_file)
         return found
+
+
+def _stored_marks(text_file: Path) -> list[Path]:
+    return [path for path in (mark_path(text_file), next_mark_path(mark_path(text_file))) if os.path.lexists(path)]
 
 
 def folders_in(roots: Sequence[Path]) -> list[Path]:

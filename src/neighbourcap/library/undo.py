@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from ..data.metadata.fields import XMP_LISTS, XMP_TEXTS
 from ..data.metadata.reading import PhotoReader
-from ..data.metadata.text_marks import MARKS_FOLDER
+from ..data.metadata.text_marks import MARKS_FOLDER, mark_path, next_mark_path
 from ..data.metadata.texts import Texts
 from ..data.metadata.xmp import NAMESPACES
 from ..errors import DataError, ImageError
@@ -134,6 +134,8 @@ class _Undo:
                         for entry in entries:
                             remove_if_abandoned(entry)
                 is_clear = folder in whole and not self.counts.skipped
+                for text_file in list(marked_text_files(folder)) if is_clear else ():  # its text was never written
+                    next_mark_path(mark_path(text_file)).unlink(missing_ok=True)
                 if is_clear or not (any(marked_text_files(folder)) or any(map(_is_marked, folder.iterdir()))):
                     runs_path(folder).unlink(missing_ok=True)
                     (folder / MARKS_FOLDER).rmdir()

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from .fields import DESCRIPTION, SUBJECT
@@ -39,6 +40,8 @@ def marked_texts(text_file: Path, stored: str | None, mark: Path | None = None) 
     is_stored = following.mark and set(following.mark.keywords) <= set(following.keywords)
     if is_stored and following.mark and (DESCRIPTION not in following.mark.wrote or following.is_ours(DESCRIPTION)):
         return following
+    if current.mark and not (current.caption or current.keywords):  # deleting the file asks for all of it afresh
+        return replace(current, mark=replace(current.mark, keywords=(), lists=(), keywords_origin=None))
     return current
 
 
