@@ -21,6 +21,7 @@ from ..data.metadata.fields import (
 )
 from ..data.metadata.mark import Mark, Words
 from ..data.metadata.texts import Texts
+from ..data.metadata.xmp import NOT_XML
 
 MAX_ALT_TEXT_CHARACTERS = 250
 _MOST_IPTC_BYTES = 2000
@@ -166,7 +167,8 @@ def without_our_keywords(texts: Texts) -> Texts:
 def _own_keywords(texts: Texts, name: str, with_copied: bool = False) -> list[str]:
     mark = texts.mark or Mark()
     ours = [*mark.keywords, *(() if with_copied else mark.copied_keywords.get(name, ()))]
-    return [word for word in map(readable, texts.lists.get(name, ())) if word and word not in ours]
+    words = (NOT_XML.sub(" ", readable(word)).strip() for word in texts.lists.get(name, ()))
+    return [word for word in words if word and word not in ours]
 
 
 def _edited(words: Words, removed: Collection[str], added: Sequence[str]) -> Words:
