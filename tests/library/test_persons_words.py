@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from exif import LIGHTROOM, description, edit, needs_exiftool, tags
+from exif import LIGHTROOM, description, edit, needs_exiftool, run_exiftool, tags
 from photo_library import EMBED, KINDS, TXT, XMP, XMP_KINDS, describe, draw, place, run, stored
 
 import neighbourcap
@@ -93,11 +93,17 @@ def test_a_correction_in_one_field_does_not_cost_another_the_words_that_we_added
 
 
 def test_a_copy_in_iptc_follows_a_replaced_caption(photo):
-    edit(photo, "-XMP-dc:Description=Größe", "-IPTC:Caption-Abstract=Größe", "-IPTCDigest=new")
+    edit(
+        photo,
+        "-XMP-dc:Description=Größe",
+        "-IPTC:Caption-Abstract=Größe",
+        "-IPTCDigest=new",
+    )
     before = tags(photo)
     run(photo, "A café.", **EMBED, if_captioned="replace")
     assert tags(photo)["IPTC:Caption-Abstract"] == "A café."
-    assert tags(photo)["Photoshop:IPTCDigest"] != before["Photoshop:IPTCDigest"]
+    stored_digest, current_digest = run_exiftool(["-s3", "-*IPTCDigest", str(photo)]).split()
+    assert stored_digest == current_digest
     neighbourcap.undo_captions(photo)
     assert tags(photo) == before
 

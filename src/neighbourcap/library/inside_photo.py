@@ -1,6 +1,7 @@
 """The metadata inside a photo. ExifTool writes it into a copy, which must pass every check in `read_back.py`."""
 
 import errno
+import hashlib
 import logging
 import re
 import shutil
@@ -22,6 +23,7 @@ logger = logging.getLogger(__name__)
 ADVICE = "Use --sidecar xmp, which doesn't change the photo."
 _HIDDEN_EXTENDED_XMP = EXTENDED_XMP.replace(b"http", b"keep")
 _UNWRAPPED = re.compile(rb"\s*<\?xpacket[^>]*>\s*")
+_IPTC_CAPTION_START = b"\x1c\x02\x78"
 _WRAPPER = '<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>\n{}\n<?xpacket end="w"?>'
 
 
@@ -84,9 +86,10 @@ class InsidePhoto:
         older = {name: new.fields.get(name) for name in (EXIF_DESCRIPTION, IPTC_CAPTION)}
         older = {name: text for name, text in older.items() if text != old.fields.get(name)}
         packet = new.packet().content if new.xmp or new.mark else b""
-        changes = [f"-{name}={_escaped(text or '')}" for name, text in older.items()]
-        if IPTC_CAPTION in older and _is_in_step(before):  # or Adobe's programs take it for a foreign edit
-            changes.append("-Photoshop:IPTCDigest=new")
+        changes = list(self._iptc_changes(before, older[IPTC_CAPTION])) if IPTC_CAPTION in older else []
+        changes += (
+            [f"-{EXIF_DESCRIPTION}={_escaped(older[EXIF_DESCRIPTION] or '')}"] if EXIF_DESCRIPTION in older else []
+        )
 
         # The copy has no suffix, so ExifTool goes by the content, as our reader does.
         shutil.copyfile(self.path, partial)
@@ -105,6 +108,22 @@ class InsidePhoto:
         if file_type == "TIFF":
             read_back.check_nothing_dropped(self.path, partial, _size_of(after.texts) - _size_of(old))
         return after.texts
+
+    def _iptc_changes(self, before: Inside, caption: str | None) -> Iterator[str]:
+        """The whole block, since ExifTool adds fields of its own to one that it edits."""
+        (tags,) = self.reader.tool.tags(["-binary", "-IPTC"], self.path)
+        block = tags.get("IPTC:IPTC", [""])[0].encode(errors="surrogateescape")
+        text, fields, at = (caption or "").encode(errors="surrogateescape"), [], 0
+        while block[at : at + 1] == b"\x1c":
+            field = block[at : (at := at + 5 + int.from_bytes(block[at + 3 : at + 5]))]
+            is_caption = field.startswith(_IPTC_CAPTION_START)
+            fields.append((_IPTC_CAPTION_START + len(text).to_bytes(2) + text) * bool(text) if is_caption else field)
+        block, padding = b"".join(fields), block[at:]
+        block += bytes(-len(block) % 4) if _type_of(before) == "TIFF" and not padding.strip(b"\0") else padding
+        yield f"-IPTC:IPTC={_escaped(block.decode(errors='surrogateescape'))}"
+        if before.tags.get("Photoshop:IPTCDigest", "none") == before.tags.get("File:CurrentIPTCDigest"):
+            # Or Adobe's programs take it for a foreign edit.
+            yield f"-Photoshop:IPTCDigest={hashlib.md5(block, usedforsecurity=False).hexdigest()}"
 
     def _run(self, changes: list[str], file: Path) -> None:
         printed = self.reader.tool.run(
@@ -131,11 +150,6 @@ def _type_of(photo: Inside) -> str:
     return "WEBP" if "WEBP" in file_type else file_type
 
 
-def _is_in_step(photo: Inside) -> bool:
-    stored = photo.tags.get("Photoshop:IPTCDigest")
-    return stored is not None and stored == photo.tags.get("File:CurrentIPTCDigest")
-
-
 def _size_of(texts: Texts) -> int:
     return len(texts.xmp.content if texts.xmp else b"") + len(texts.fields.get(EXIF_DESCRIPTION, ""))
 
@@ -157,4 +171,4 @@ def _wrapped(packet: str) -> str:
 
 
 def _escaped(value: str) -> str:
-    return re.sub(r"[&\r\n]|^ | $", lambda match: f"&#{ord(match[0])};", value)
+    return re.sub(r"[&\0-\x1f]|^ | $", lambda match: f"&#{ord(match[0])};", value)

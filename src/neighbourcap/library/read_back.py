@@ -71,8 +71,9 @@ def check_pointers(old: Path, old_tags: Tags, new: Path, new_tags: Tags) -> None
 def check_tags(tool: ExifTool, old: Path, new: Path, changed: Collection[str]) -> None:
     """Where ExifTool has laid out EXIF or IPTC anew, all other tags have the values that they had."""
     before, after = (_counted(tool.tags(["-unknown"], file)[0]) for file in (old, new))
-    for name, _ in before - after:
-        if name not in changed and not _MAY_CHANGE.fullmatch(name):
+    for name, value in (before - after) + (after - before):
+        is_twice = after[name, value] > 1 and name in changed  # as when a PNG's EXIF is in an older kind of chunk
+        if is_twice or (name not in changed and not _MAY_CHANGE.fullmatch(name)):
             raise ValueError(f"writing would change its tag {name}")
 
 

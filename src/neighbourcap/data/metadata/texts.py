@@ -8,6 +8,7 @@ from .fields import (
     CAPTIONS,
     DESCRIPTION,
     EXIF_DESCRIPTION,
+    IPTC_CAPTION,
     MARK,
     TRANSLATION,
     XMP_LISTS,
@@ -79,7 +80,8 @@ class Texts:
     def may_lose(self, name: str) -> bool:
         """Whether the field holds filler, which would hide a caption."""
         is_sure = self.is_filler or is_stock_phrase(self.text(name))
-        return bool(self.fields.get(name)) and self.is_cameras(name) and is_sure
+        is_shown = self.text(name) if name == IPTC_CAPTION else self.fields.get(name)  # Immich shows EXIF's blanks
+        return bool(is_shown) and self.is_cameras(name) and is_sure
 
     @property
     def persons_texts(self) -> dict[str, str]:
