@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from functools import lru_cache
 from unicodedata import normalize
 
 from ...storage import digest_bytes
@@ -22,6 +23,7 @@ UNREADABLE = "\ufffd"
 _NOT_WESTERN = re.compile(rb"[\x80-\xff]{3}|[\x81-\x84\x86-\x90\x98-\x9f]")
 
 
+@lru_cache(maxsize=256)
 def readable(stored: str) -> str:
     """EXIF, text files and much IPTC name no encoding. What is neither Unicode nor Western becomes `UNREADABLE`."""
     content = stored.encode(errors="surrogateescape")
@@ -32,6 +34,7 @@ def readable(stored: str) -> str:
     return text.strip("\0").strip()
 
 
+@lru_cache(maxsize=256)
 def text_digest(text: str) -> str:
     """Saving a text again with other line ends or other forms of its accents isn't an edit."""
     return digest_bytes(plain(text).encode())[:16]

@@ -125,20 +125,17 @@ class Packet:
 
     def _with(self, name: str, element: str, namespaces: dict[str, str]) -> "Packet":
         """It joins the first rdf:Description. Android looks for a Motion Photo's marker in every one that it meets."""
+        subject, old = next(iter(self._graph.children), self._graph), self._properties.get(name, [])
+        if len(old) == 1 and any(old[0] is child for child in subject.children):
+            declared = _declared(element, namespaces, subject)
+            return Packet(self.content[: old[0].start] + declared + self.content[old[0].end :])
         packet = self.without(name)
         if not packet._graph.children:
             packet = packet._adding(packet._graph, '<rdf:Description rdf:about=""/>', NAMESPACES)
         return packet._adding(packet._graph.children[0], element, namespaces)
 
     def _adding(self, parent: _Node, element: str, namespaces: dict[str, str]) -> "Packet":
-        opening = re.split(r"[\s/>]", element, maxsplit=1)[0]
-        declarations = "".join(
-            f" xmlns:{prefix}={quoteattr(uri)}"
-            for prefix, uri in namespaces.items()
-            if prefix not in ("", "xml") and parent.scope.get(prefix) != uri
-            if re.search(rf"[<\s]{re.escape(prefix)}:", element) and f"xmlns:{prefix}=" not in element.partition(">")[0]
-        )
-        added = f"\n   {opening}{declarations}{element.removeprefix(opening)}".encode()
+        added = b"\n   " + _declared(element, namespaces, parent)
         if parent.inside == parent.end:  # it closes itself
             opened = self.content[: parent.end - 2] + b">"
             return Packet(opened + added + f"</{parent.tag}>".encode() + self.content[parent.end :])
@@ -151,6 +148,17 @@ class Packet:
             name = _named(f"{subject.scope.get(prefix)}}}{local}")
             if name in subject.attributes and not name.startswith("rdf:"):
                 yield _Node(name, tag, subject.scope, found.start(1), 0, found.end(), subject.attributes[name])
+
+
+def _declared(element: str, namespaces: dict[str, str], parent: _Node) -> bytes:
+    """With the namespaces that it uses and `parent` lacks."""
+    opening, used = re.split(r"[\s/>]", element, maxsplit=1)[0], set(re.findall(r"[<\s]([\w.-]+):", element)) - {"xml"}
+    declarations = "".join(
+        f" xmlns:{prefix}={quoteattr(uri)}"
+        for prefix, uri in namespaces.items()
+        if prefix in used and parent.scope.get(prefix) != uri and f"xmlns:{prefix}=" not in element.partition(">")[0]
+    )
+    return f"{opening}{declarations}{element.removeprefix(opening)}".encode()
 
 
 def _parse(content: bytes) -> _Node:
