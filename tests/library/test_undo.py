@@ -152,3 +152,16 @@ def test_another_member_of_the_family_keeps_the_group_or_leaves_the_photo_alone(
     else:
         run(photo, **EMBED, **XMP)
     assert {(path.stat().st_gid, path.stat().st_mode & 0o777) for path in photo.parent.iterdir()} == {(77, mode)}
+
+
+@pytest.mark.parametrize("is_renewed", [False, True])
+def test_our_keywords_leave_iptc_where_a_program_has_copied_them(photo, is_renewed):
+    edit(photo, "-IPTC:Keywords=Rome", "-IPTC:Caption-Abstract=Mine.")
+    before = tags(photo)
+    run(photo, words=["dog"], names=["Zoë"], **EMBED, keywords_only=True)
+    edit(photo, "-IPTC:Keywords+=Zoë", "-IPTC:Keywords+=dog")
+    if is_renewed:
+        run(photo, words=["cat"], **EMBED, keywords_only=True, renew=True)
+        assert tags(photo)["XMP-dc:Subject"] == ["Rome", "cat"]
+    assert undo_captions(photo) == Undone(restored=1)
+    assert tags(photo) == before

@@ -11,7 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from ..data.known_photos import KnownPhotos
-from ..data.metadata.fields import EXIF_DESCRIPTION, IPTC_CAPTION
+from ..data.metadata.fields import EXIF_DESCRIPTION, IPTC_CAPTION, IPTC_KEYWORDS, readable
 from ..data.metadata.reading import Inside, PhotoReader
 from ..data.metadata.texts import Texts
 from . import read_back
@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 ADVICE = "Use --sidecar xmp, which doesn't change the photo."
 _HIDDEN_EXTENDED_XMP = EXTENDED_XMP.replace(b"http", b"keep")
 _UNWRAPPED = re.compile(rb"\s*<\?xpacket[^>]*>\s*")
-_IPTC_CAPTION_START = b"\x1c\x02\x78"
+_IPTC_CAPTION_START, _IPTC_KEYWORD_START = b"\x1c\x02\x78", b"\x1c\x02\x19"
 _WRAPPER = '<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>\n{}\n<?xpacket end="w"?>'
 
 
@@ -85,8 +85,10 @@ class InsidePhoto:
         old, file_type = before.texts, _type_of(before)
         older = {name: new.fields.get(name) for name in (EXIF_DESCRIPTION, IPTC_CAPTION)}
         older = {name: text for name, text in older.items() if text != old.fields.get(name)}
+        if new.lists.get(IPTC_KEYWORDS) != old.lists.get(IPTC_KEYWORDS):
+            older[IPTC_KEYWORDS] = None
         packet = new.packet().content if new.xmp or new.mark else b""
-        changes = list(self._iptc_changes(before, older[IPTC_CAPTION])) if IPTC_CAPTION in older else []
+        changes = list(self._iptc_changes(before, new)) if older.keys() & {IPTC_CAPTION, IPTC_KEYWORDS} else []
         changes += (
             [f"-{EXIF_DESCRIPTION}={_escaped(older[EXIF_DESCRIPTION] or '')}"] if EXIF_DESCRIPTION in older else []
         )
@@ -109,14 +111,18 @@ class InsidePhoto:
             read_back.check_nothing_dropped(self.path, partial, _size_of(after.texts) - _size_of(old))
         return after.texts
 
-    def _iptc_changes(self, before: Inside, caption: str | None) -> Iterator[str]:
+    def _iptc_changes(self, before: Inside, new: Texts) -> Iterator[str]:
         """The whole block, since ExifTool adds fields of its own to one that it edits."""
         (tags,) = self.reader.tool.tags(["-binary", "-IPTC"], self.path)
         block = tags.get("IPTC:IPTC", [""])[0].encode(errors="surrogateescape")
+        caption, old = new.fields.get(IPTC_CAPTION), before.texts
+        gone = set(map(readable, set(old.lists.get(IPTC_KEYWORDS, ())) - set(new.lists.get(IPTC_KEYWORDS, ()))))
         text, fields, at = (caption or "").encode(errors="surrogateescape"), [], 0
         while block[at : at + 1] == b"\x1c":
             field = block[at : (at := at + 5 + int.from_bytes(block[at + 3 : at + 5]))]
-            is_caption = field.startswith(_IPTC_CAPTION_START)
+            if field.startswith(_IPTC_KEYWORD_START) and readable(field[5:].decode(errors="surrogateescape")) in gone:
+                continue
+            is_caption = field.startswith(_IPTC_CAPTION_START) and caption != old.fields.get(IPTC_CAPTION)
             fields.append((_IPTC_CAPTION_START + len(text).to_bytes(2) + text) * bool(text) if is_caption else field)
         block, padding = b"".join(fields), block[at:]
         block += bytes(-len(block) % 4) if _type_of(before) == "TIFF" and not padding.strip(b"\0") else padding

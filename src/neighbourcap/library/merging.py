@@ -139,7 +139,8 @@ def with_our_keywords(texts: Texts, keywords: Sequence[str], others: Sequence[Te
     wanted = [word for word in keywords if word.casefold() not in map(str.casefold, declined)]
     added = tuple(word for word in wanted if word.casefold() not in theirs)
     added = mark.keywords if set(added) == set(mark.keywords) else added  # another order isn't worth a write
-    lists, copied = dict(texts.lists), dict(mark.copied_keywords)
+    lists = dict(texts.lists) if added == mark.keywords else _without_iptc_copies(texts)
+    copied = dict(mark.copied_keywords)
     if added and not mark.keywords:
         names = list(dict.fromkeys([SUBJECT, *(name for name in XMP_LISTS if name in lists)]))
     for name in names:
@@ -159,9 +160,18 @@ def without_our_keywords(texts: Texts) -> Texts:
     mark, names = texts.mark or Mark(), our_lists(texts)
     lists = {
         name: _edited(words, [*(mark.keywords if name in names else ()), *mark.copied_keywords.get(name, ())], ())
-        for name, words in texts.lists.items()
+        for name, words in _without_iptc_copies(texts).items()
     }
     return replace(texts, lists=_filled(lists, [*mark.copied_keywords, *(set(names) - set(mark.lists))]))
+
+
+def _without_iptc_copies(texts: Texts) -> dict[str, Words]:
+    """Lightroom copies all keywords there when it saves a photo. We never add any."""
+    ours, words = set((texts.mark or Mark()).keywords), texts.lists.get(IPTC_KEYWORDS, ())
+    if not (ours and ours <= set(map(readable, words))):
+        return dict(texts.lists)
+    kept = tuple(word for word in words if readable(word) not in ours)
+    return _filled({**texts.lists, IPTC_KEYWORDS: kept}, [IPTC_KEYWORDS])
 
 
 def _own_keywords(texts: Texts, name: str, with_copied: bool = False) -> list[str]:
