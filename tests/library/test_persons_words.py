@@ -261,3 +261,23 @@ def test_edits_that_are_only_in_darktables_database_get_no_sidecar(photo, tmp_pa
     place(photo, XMP).write_text(LIGHTROOM)
     assert run(photo, **XMP)
     assert description(place(photo, XMP)) == "A dog."
+
+
+@pytest.mark.parametrize("keywords", [False, True])
+def test_our_caption_of_another_picture_does_not_hide_this_ones_description(photo, keywords):
+    run(photo, **XMP, keywords=keywords)
+    describe(draw(photo, seed=1), EMBED, "Grandma.")
+    run(photo, "A cat.", **XMP, keywords=keywords)
+    assert stored(photo, XMP) == tags(place(photo, XMP))[ALT] == "Grandma."
+    neighbourcap.undo_captions(photo)
+    assert not place(photo, XMP).exists()
+
+
+@pytest.mark.parametrize("source", ["same", "other"])
+def test_a_sidecar_of_keywords_does_not_hide_a_later_description(photo, source):
+    run(photo, **XMP, keywords_only=True, source="same")
+    describe(photo, EMBED, "Grandma.")
+    run(photo, **XMP, keywords_only=True, renew=True, source=source)
+    assert stored(photo, XMP) == "Grandma."
+    neighbourcap.undo_captions(photo)
+    assert not place(photo, XMP).exists()

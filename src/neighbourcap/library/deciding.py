@@ -83,17 +83,13 @@ class Writing:
     def merged(self, target: Target, picture: str, row: Row) -> Texts:
         wants_caption, wants_keywords = self.wants_caption(target, picture), self.wants_keywords(target, picture)
         if not wants_caption and not wants_keywords:
-            return self.tidied(target)
+            return self.tidied(target, picture)
         new, origin = target.start(wants_keywords), Origin(self.source, picture)
         if wants_caption:
             new = self._captioned(new, target, row["caption"].removeprefix(self.lead).strip())
             new = marked(new, caption_origin=origin)
-        elif (
-            isinstance(target.place, XmpSidecar) and target.texts.xmp is None and target.own_words
-        ):  # or it would hide those
-            new = target.captioned(new, target.own_words, target.own_words, "")
         else:
-            new = self._corrected(new, target)
+            new = self._corrected(new, target, picture)
         if wants_keywords:
             new = self.with_keywords(new, target, origin, keywords_of(row))
         return marked(new, was_taught=self.was_taught or (target.mark.was_taught and not wants_caption))
@@ -107,11 +103,12 @@ class Writing:
         new = with_our_keywords(texts, keywords, others)
         return marked(new, keywords_origin=origin, keywords_only=self.keywords_only or target.mark.keywords_only)
 
-    def tidied(self, target: Target) -> Texts:
+    def tidied(self, target: Target, picture: str) -> Texts:
         """What a renewal changes without the model: our copies of a person's texts follow those."""
-        if not (self.renew and target.texts.mark) or (target.is_up_to_date and not target.correction):
+        is_due = target.texts.mark and self._follows(target, picture)
+        if not is_due or (target.is_up_to_date and not target.correction):
             return target.texts
-        return self._corrected(target.start(gets_keywords=False), target)
+        return self._corrected(target.start(gets_keywords=False), target, picture)
 
     def forgotten_lessons(self, target: Target, picture: str, vocabulary: Collection[str]) -> str:
         """What a renewal by a model without a memory of the user's would strip from this file."""
@@ -159,8 +156,15 @@ class Writing:
         new = target.captioned(texts, whole, theirs, caption)
         return marked(new, prefix=lead, mode=target.mark.mode if is_renewal else self.if_captioned, before_review="")
 
-    def _corrected(self, texts: Texts, target: Target) -> Texts:
-        if not (self.renew and (caption := target.correction)):
+    def _follows(self, target: Target, picture: str) -> bool:
+        """A caption of another picture mustn't wait for a renewal, and hide this one's description until then."""
+        return self.renew or target.mark.caption_origin.shows_another_picture(Origin("", picture))
+
+    def _corrected(self, texts: Texts, target: Target, picture: str) -> Texts:
+        is_ours = isinstance(target.place, XmpSidecar) and (target.texts.xmp is None or target.mark.created)
+        if is_ours and not (target.texts.caption or DESCRIPTION in target.mark.wrote) and target.own_words:
+            return target.captioned(texts, target.own_words, target.own_words, "")  # or it would hide those
+        if not (self._follows(target, picture) and (caption := target.correction)):
             return texts
         new = following(without_appended(texts), caption, caption, caption.removeprefix(target.mark.prefix))
         return texts if new == texts else target.noted(new)

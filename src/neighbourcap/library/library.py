@@ -130,7 +130,7 @@ class Library:
         wants = (writing.wants_caption, writing.wants_keywords)
         if any(wanted(target, photo.picture) for target in photo.targets for wanted in wants):
             return False
-        self._report(self.change(item, lambda _, target: writing.tidied(target), photo))
+        self._report(self.change(item, lambda photo, target: writing.tidied(target, photo.picture), photo))
         return True
 
     def store(self, results: Sequence[tuple[Input, Row]]) -> None:
