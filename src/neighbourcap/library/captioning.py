@@ -100,6 +100,7 @@ def caption_photos(
         settings = Writing(**{name: flags[name] for name in _WRITING if name in flags}, renew=renew)
         report = on_changes or (print if dry_run else None)
         library = Library(roots, run.places, settings, strict=strict, dry_run=dry_run, on_changes=report)
+        library.only_marked |= run.only_marked
         with library, _copy_of(table) if table and dry_run else nullcontext(table) as written:
             pipe = _pipeline({name: value for name, value in flags.items() if name not in _WRITING})
             remembered = flags_to_remember(flags, pipe)

@@ -81,6 +81,7 @@ class Library:
         self.roots, self.writing, self.flags, self.dry_run = paths, writing or Writing(), flags, dry_run
         self.vocabulary: Collection[str] | None = None  # the model's, if no memory was chosen for it
         self.failed: set[str] = set()  # the paths of the inputs that `store` had to skip
+        self.only_marked = places is None  # a file that we haven't written to gets nothing
         self._places, self._strict, self._on_changes = places, strict, on_changes
         needs_tool = shutil.which("exiftool") if places is None else {XMP, EMBED} & set(places)
         self.reader = PhotoReader("--embed" if EMBED in (places or ()) else "--sidecar xmp") if needs_tool else None
@@ -113,11 +114,9 @@ class Library:
 
     def photo(self, item: Input, with_picture: bool = True) -> Photo:
         photo = self.finder.photo(item, PLACES if self._places is None else self._places, with_picture)
-        return (
-            replace(photo, targets=[each for each in photo.targets if each.texts.mark])
-            if self._places is None
-            else photo
-        )
+        if self.only_marked:
+            return replace(photo, targets=[each for each in photo.targets if each.texts.mark])
+        return photo
 
     def holds(self, item: Input) -> bool:
         photo, writing = self.photo(item), self.writing
@@ -259,9 +258,10 @@ class Library:
         if self.flags is None or self._places == () or self.dry_run or self._remembered.get(file.parent) == self.flags:
             return
         self._remembered[file.parent] = self.flags
-        for folder in {file.parent, *set(self.roots).intersection(file.parents)}:
+        named = set(self.roots).intersection(file.parents)
+        for folder in {file.parent, *named}:
             with suppress(OSError, ValueError):  # the marks still keep a renewal from stripping anything
-                runs.remember(folder, file, self._places, self.flags)
+                runs.remember(folder, file, self._places, self.flags, bool(named) and not self.only_marked)
 
     def _report(self, changes: Sequence[Change]) -> None:
         if changes and self._on_changes:

@@ -19,25 +19,44 @@ Flags = dict[str, Any]  # arguments of `caption_photos`
 _VERSION = 1
 _WHEREVER_MARKED = "marked"
 _FOLDERS = ("model", "memory")
+_ONLY_MARKED = "only_marked"  # single photos were named, and never their folder
+_WIDENING = ("if_captioned", "keywords", "keywords_only", _ONLY_MARKED)
 
 
 class Run(NamedTuple):
     places: tuple[str, ...] | None  # None for wherever a photo has a mark
     flags: Flags
     folders: set[Path]
+    only_marked: bool = False  # of those places, only the ones that have a mark
 
 
 def runs_path(folder: Path) -> Path:
     return folder / MARKS_FOLDER / "runs.json"
 
 
-def remember(folder: Path, photo: Path, places: Collection[str] | None, flags: Mapping[str, Any]) -> None:
-    """A flag that isn't given again stays as it was. The file is as private as `photo`."""
-    old = _read(folder)
-    new = {place: old.get(place, {}) | stored_flags(flags, folder) for place in places or [_WHEREVER_MARKED]}
+def remember(
+    folder: Path, photo: Path, places: Collection[str] | None, flags: Mapping[str, Any], is_for_all: bool
+) -> None:
+    """A flag that isn't given again stays as it was. The file is as private as `photo`.
+
+    What was asked for single photos never spreads to the rest of their folder.
+    """
+    old, given, new = _read(folder), stored_flags(flags, folder), dict[str, Flags]()
+    for place in places or [_WHEREVER_MARKED]:
+        earlier = old.get(place, {})
+        if is_for_all or not places:
+            new[place] = _for_all(earlier) | given
+        elif place in old and not earlier.get(_ONLY_MARKED):
+            new[place] = earlier | _for_all(given | {_ONLY_MARKED: True})
+        else:
+            new[place] = earlier | given | {_ONLY_MARKED: True}
     if old | new != old:
         text = json.dumps({"format_version": _VERSION, "places": old | new}, indent=2)
         store_hidden(runs_path(folder), text, photo)
+
+
+def _for_all(flags: Flags) -> Flags:
+    return {name: value for name, value in flags.items() if not (flags.get(_ONLY_MARKED) and name in _WIDENING)}
 
 
 def recall(roots: Sequence[Path], places: Sequence[str], given: Flags) -> list[Run]:
@@ -50,10 +69,11 @@ def recall(roots: Sequence[Path], places: Sequence[str], given: Flags) -> list[R
         alike: dict[str, list[str]] = {}
         for place in places or [place for place in PLACES if place in earlier] or [_WHEREVER_MARKED]:
             flags = recalled_flags(earlier.get(place) or earlier.get(_WHEREVER_MARKED, {}), home, given)
-            alike.setdefault(json.dumps(flags, sort_keys=True), []).append(place)
+            alike.setdefault(json.dumps(_for_all(flags) if places else flags, sort_keys=True), []).append(place)
         for text, names in alike.items():
             chosen = None if names == [_WHEREVER_MARKED] else tuple(names)
-            runs.setdefault(f"{chosen}{text}", Run(chosen, json.loads(text), set())).folders.add(folder)
+            only_marked = bool((flags := json.loads(text)).pop(_ONLY_MARKED, False))
+            runs.setdefault(f"{chosen}{text}", Run(chosen, flags, set(), only_marked)).folders.add(folder)
     return list(runs.values())
 
 
