@@ -9,8 +9,8 @@ NAMES = ("astronaut.png", "camera.png", "chelsea.png", "rocket.jpg")
 
 def main() -> None:
     photos = [distribution("scikit-image").locate_file(f"skimage/data/{name}") for name in NAMES]
-    for photo, (result,) in zip(photos, neighbourcap.pipeline()(photos, return_neighbours=True), strict=True):
-        print(f"{photo}\n    {result['generated_text']} (familiarity {result['familiarity']:.0%})")
+    for photo, (result,) in zip(photos, neighbourcap.pipeline()(photos, return_confidence=True), strict=True):
+        print(f"{photo}\n    {result['generated_text']} (confidence {result['confidence']:.0%})")
 
 
 if __name__ == "__main__":

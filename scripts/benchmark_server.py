@@ -1,5 +1,6 @@
 """The server's peak of resident memory under many large requests at once, on a loopback port. Linux only."""
 
+import argparse
 import base64
 import io
 import json
@@ -21,6 +22,7 @@ def request_for(image: Image.Image) -> bytes:
 
 
 def main() -> None:
+    flags = argparse.ArgumentParser(description=__doc__).parse_known_args()[1]
     noise = request_for(Image.fromarray(np.random.default_rng(0).integers(0, 256, (3463, 3463, 3), np.uint8)))
     huge = request_for(Image.new("RGB", (14_000, 14_000), "teal"))
     loads = {
@@ -28,7 +30,7 @@ def main() -> None:
         "4 PNGs of 196 megapixels": [huge] * 4,
         "both, and 4 PNGs of 60 megapixels": [noise] * 30 + [huge, request_for(Image.new("RGB", (7745, 7745)))] * 4,
     }
-    command = [sys.executable, "-m", "neighbourcap", "serve", "--port", "0", *sys.argv[1:]]
+    command = [sys.executable, "-m", "neighbourcap", "serve", "--port", "0", *flags]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             url = next(found[0] for line in server.stderr if (found := re.search(r"http://127\S+", line)))

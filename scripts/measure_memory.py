@@ -199,9 +199,9 @@ class Trials:
         before, after = (self.familiarity(untaught, memory) for memory in memories)
         return {
             "auroc": float((np.sign(like[:, None] - unlike).mean() + 1) / 2),
-            "everyday_warned": percent(list(like < UNFAMILIAR_BELOW)),
-            "ucm_warned": percent(list(unlike < UNFAMILIAR_BELOW)),
-            "untaught_warned": [percent(list(each < UNFAMILIAR_BELOW)) for each in (before, after)],
+            "everyday_unfamiliar": percent(list(like < UNFAMILIAR_BELOW)),
+            "ucm_unfamiliar": percent(list(unlike < UNFAMILIAR_BELOW)),
+            "untaught_unfamiliar": [percent(list(each < UNFAMILIAR_BELOW)) for each in (before, after)],
             "untaught_rise_by_a_tenth": percent(list(after - before > 0.1)),
             "vases": [
                 each[["vase" in name for name in untaught.table["image_id"]]].tolist() for each in (before, after)

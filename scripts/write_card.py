@@ -28,11 +28,12 @@ CREDITS = {
         "other",
     ),
     "COCO": (
-        "It knows everyday scenes, and names many single things. It reads no text, counts badly, and often guesses "
-        "the place of a thing that is shown close up.",
+        "It knows everyday scenes, landscapes, rooms and many single things, and checks each word against the photo. "
+        "The check doesn't see how two things relate, so a caption can put true words together wrongly.",
         "COCO's captions are by the COCO Consortium (Lin et al. 2014, Chen et al. 2015), under CC BY 4.0. The photos "
         "are their owners', under Creative Commons licences, many of them non-commercial, so treat this model as for "
-        "non-commercial use. Its word vectors come from SigLIP2, which is under Apache-2.0.",
+        "non-commercial use. Its word vectors come from SigLIP2, which is under Apache-2.0. The model-written captions "
+        "and model-labelled word lists in scripts/starter/text are part of this project, and under Apache-2.0 too.",
         "other",
     ),
     "UCM-Captions": (
@@ -106,14 +107,15 @@ def main() -> None:
     low, high = own["intervals"]["cider"]
     scores = (
         f"On the {own['images']} test images of {args.data_name}, with the backbone in float32. The model's own "
-        f"decoding uses its memory, and only plain beam search compares with the papers.\n\n"
+        f"decoding uses its memory and any check of words, and only plain beam search compares with the papers.\n\n"
         f"{card.score_table(columns)}\n\n"
         f"The 95% interval of the first CIDEr is {low:.1f} to {high:.1f}. To check a column:\n\n```bash\n"
         + "".join(f"neighbourcap score {file} --references DATA\n" for file in DECODINGS)
         + "```"
     )
     if args.made_from:
-        decoding = {name: pipe.model.setting(name) for name in PLAIN_SEARCH}  # so that only the shrinking differs
+        # So that only the shrinking differs.
+        decoding = {name: pipe.model.setting(name) for name in (*PLAIN_SEARCH, "borrowed_captions")}
         full = scores_of(exact_pipeline(args.made_from).model, test, args.output_dir / FULL_MODEL_FILE, decoding)
         scores += f"\n\nThe full model that it was made from scores {full['cider']:.2f} CIDEr with the same decoding."
     runs = [args.made_from] if args.made_from else [*map(Path, args.model)]

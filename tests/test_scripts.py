@@ -4,11 +4,13 @@ import json
 import runpy
 import shutil
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 import neighbourcap
+from neighbourcap.text.words import caption_words
 from neighbourcap.training.loop.stepper import Stepper
 
 SCRIPTS = Path(__file__).parents[1] / "scripts"
@@ -56,8 +58,10 @@ def test_a_card_is_written_once_for_one_model(script, toy_dir, toy_data, model_d
         script(*command, "--model", attribute_dir)
 
 
-def test_a_starter_model_keeps_no_caption_of_its_data(script, toy_dir, toy_data, model_dir, photo_files, tmp_path):
-    script("build_starter.py", toy_dir, "--model", model_dir, "--entries", 10, "--output_dir", tmp_path / "small")
+def test_a_starter_model_keeps_no_caption_of_its_data(toy_data, model_dir, photo_files, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(SCRIPTS)
+    written = {tuple(caption_words(text)) for own in toy_data["train"]["captions"] for text in own}
+    import_module("starter.shrink").shrink(model_dir, toy_data["train"], written, tmp_path / "small")
     full, small = (
         neighbourcap.pipeline(folder, consensus=False, neighbour_words=False)
         for folder in (model_dir, tmp_path / "small")
@@ -68,6 +72,19 @@ def test_a_starter_model_keeps_no_caption_of_its_data(script, toy_dir, toy_data,
     assert ours
     assert ours.isdisjoint(theirs)
     assert small(photo_files) == full(photo_files)
+
+
+@pytest.mark.parametrize(
+    ("caption", "core"),
+    [
+        ("There is a very cute cat sitting on top of an old car", "A cat sitting on an old car."),
+        ("a picture of a large apple that is sitting on top of a table .", "An apple on a table."),
+        ("A man on a tennis court is getting ready to serve.", "A man on a tennis court."),
+    ],
+)
+def test_the_starter_learns_the_core_of_a_caption(caption, core, monkeypatch):
+    monkeypatch.syspath_prepend(SCRIPTS)
+    assert import_module("starter.plain_captions").plain_caption(caption) == core
 
 
 def test_an_ensembles_card_names_its_members_and_each_stage_once(script, toy_dir, model_dir, tmp_path):

@@ -1,6 +1,7 @@
 """The model inside the package. Without its backbone, the features in its memory stand for photos."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 from PIL import Image, ImageOps
 
 import neighbourcap
+from neighbourcap.checking.word_check import STORED, stored_check
 from neighbourcap.cli.main import main
 from neighbourcap.data.coco_ids import coco_id
 from neighbourcap.data.text.reading import read_text
@@ -28,7 +30,7 @@ def pipe():
 
 
 def test_it_is_small_and_is_the_model_of_its_card(pipe):
-    assert sum(file.stat().st_size for file in STARTER_FOLDER.rglob("*")) < 40e6
+    assert sum(file.stat().st_size for file in (*STARTER_FOLDER.rglob("*"), STORED)) < 40e6
     assert pipe.fingerprints() == json.loads((ROOT / "model_cards/starter/fingerprints.json").read_text())
 
 
@@ -68,6 +70,7 @@ def test_its_memory_holds_no_caption_of_coco(pipe):
     scenes += read_text(DATA.with_name("coco-text") / "captions.jsonl").values()
     written = {tuple(caption_words(text)) for texts in scenes for text in texts}
     assert written.isdisjoint(tuple(caption_words(text)) for entry in pipe.model.memory for text in entry.captions)
+    assert written.isdisjoint(tuple(caption_words(text)) for own in stored_check().captions for text in own)
 
 
 @pytest.mark.real_data
@@ -89,9 +92,10 @@ def test_it_captions_the_samples_and_learns_a_name(tmp_path, capsys):
     photo = shown.stdout.splitlines()[2]
     other_shot = tmp_path / "other.jpg"
     ImageOps.mirror(Image.open(photo)).crop((60, 30, 480, 470)).rotate(4).save(other_shot)
-    subjects = (("woman", "spacesuit"), ("man", "field"), ("cat",))
+    subjects = (("woman",), ("man", "field"), ("cat",))
     for text, words in zip(shown.stdout.splitlines()[1:6:2], subjects, strict=True):
         assert set(words) <= set(caption_words(text))
+    assert not re.search("on top of|in front of|planes|table", shown.stdout)
     lesson = ["--caption", "Lav films the park.", "--output_dir", str(tmp_path / "mine")]
     assert main(["memory", "add", "starter", photo, *lesson]) == 0
     capsys.readouterr()

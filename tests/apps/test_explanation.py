@@ -8,6 +8,7 @@ from neighbourcap.apps.verdict import verdict_of
 from neighbourcap.cli.main import main
 
 MARKUP = '<img src=x onerror="document.title=1"> & </style><b>bold</b>'
+DOUBTED_RED = "Doubtful: the caption may have a false word, most likely “red”."
 
 
 def test_the_page_stands_alone_and_keeps_text_as_text(model, attribute_dir, stranger, photo_files, tmp_path, page):
@@ -67,20 +68,20 @@ def test_the_page_has_an_index_and_folds_away_what_did_not_matter(model, strange
 @pytest.mark.parametrize(
     ("facts", "sentence"),
     [
-        ({}, "Fairly sure: the memory has photos of this kind and the model hardly hesitated"),
-        ({"familiarity": None}, "Fairly sure: the model hardly hesitated, though details can still be wrong."),
-        ({"confidence": 0.3}, "Worth a check: the model hesitated"),
+        ({}, "Probably true: its words were checked against the photo"),
+        ({"familiarity": 0.0}, "Probably true: "),
+        ({"confidence": 0.3, "chances": {"rex": None, "dog": 0.9, "red": 0.33}}, DOUBTED_RED),
         ({"copied_words": dict.fromkeys("abc", "x")}, "Worth a check: “a”, “b” and “c” came from a similar entry"),
-        ({"names": [{"name": "Rex", "score": 0.55}]}, "Worth a check: this only somewhat resembles the photos of Rex."),
-        ({"names": [{"name": "Rex", "score": 0.9}]}, "Fairly sure: "),
-        ({"familiarity": 0.0}, "Doubtful: this photo is unlike"),
+        ({"copied_words": {"Dog": "x"}}, "Probably true: "),
+        ({"chances": None, "confidence": 0.3}, "Not checked: "),
+        ({"chances": None, "familiarity": 0.0}, "Doubtful: this photo is unlike"),
         ({"neighbours": [{"is_same_photo": True, "captions": ["A cat.", "A dog ."]}]}, "Taught: "),
-        ({"neighbours": [{"is_same_photo": True, "captions": ["A cat."]}]}, "Fairly sure: "),
+        ({"neighbours": [{"is_same_photo": True, "captions": ["A cat."]}]}, "Probably true: "),
     ],
 )
 def test_the_verdict_names_its_reason(facts, sentence):
     usual = {"generated_text": "A dog.", "confidence": 0.8, "familiarity": 0.5, "copied_words": {}, "neighbours": []}
-    verdict = verdict_of(usual | {"names": []} | facts)
+    verdict = verdict_of(usual | {"chances": {"dog": 0.8}} | facts)
     assert f"{verdict.label}: {verdict.reason}".startswith(sentence)
 
 

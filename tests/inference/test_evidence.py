@@ -61,12 +61,12 @@ def test_every_kind_of_model_gives_evidence(model_dir, attribute_dir, photo_file
 
 def test_caption_warns_of_a_strange_photo_and_records_what_to_review(model, stranger, photo_files, tmp_path, capsys):
     assert main(["caption", str(stranger[1]), "--model", str(model)]) == 0
-    assert "stranger1.png is unlike anything in the memory" in capsys.readouterr().err
+    assert "stranger1.png: this photo is unlike anything in the memory" in capsys.readouterr().err
     neighbourcap.add_to_memory(model, {stranger[0]: LESSON}, output_dir=tmp_path / "taught")
     for name in ("rows.csv", "rows.jsonl"):
         flags = ["--model", model, "--memory", tmp_path / "taught", "--output", tmp_path / name]
         assert main(["caption", *map(str, [stranger[1], photo_files[0], *flags])]) == 0
-        assert "stranger1.png is unlike" not in capsys.readouterr().err
+        assert "stranger1.png: this photo is unlike" not in capsys.readouterr().err
     taught, plain = csv.DictReader((tmp_path / "rows.csv").read_text("utf-8").splitlines())
     assert "Quokka: stranger0.png" in taught["copied_words"]
     assert plain["copied_words"] == ""

@@ -1,12 +1,10 @@
 """How far a caption can be trusted and why, in one sentence."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from ..inference.evidence import UNFAMILIAR_BELOW
+from ..inference.evidence import doubt_of
 
-_HESITANT_BELOW = 0.5  # the model gave its typical word less than an even chance
-_CLEAR_NAME_FROM = 0.7  # of the likeness to a name's photos; a name is given from 0.4 or more
 _LEVELS = ("doubtful", "check", "likely", "taught")
 Result = Mapping[str, Any]  # the pipeline's, with `return_neighbours` and `return_names`
 
@@ -28,20 +26,22 @@ def verdict_of(result: Result) -> Verdict:
 
 
 def _judged(result: Result) -> tuple[str, str, str]:
+    chances = result["chances"]
     if _taught_entry(result):
         return "taught", "Taught", "this very photo is in the memory, with this caption."
-    if result["familiarity"] is not None and result["familiarity"] < UNFAMILIAR_BELOW:
-        return "doubtful", "Doubtful", "this photo is unlike anything in the memory, so the caption may be wrong."
-    if copied := [f"“{word}”" for word in result["copied_words"]]:
-        words = " and ".join(filter(None, [", ".join(copied[:-1]), copied[-1]]))
-        return "check", "Worth a check", f"{words} came from a similar entry in the memory, and may not be true here."
-    for found in result["names"]:
-        if found["score"] < _CLEAR_NAME_FROM:
-            return "check", "Worth a check", f"this only somewhat resembles the photos of {found['name']}."
-    if result["confidence"] < _HESITANT_BELOW:
-        return "check", "Worth a check", "the model hesitated between this wording and others."
-    known = "" if result["familiarity"] is None else "the memory has photos of this kind and "
-    return "likely", "Fairly sure", f"{known}the model hardly hesitated, though details can still be wrong."
+    if doubt := doubt_of(result):
+        return "doubtful", "Doubtful", doubt
+    if copied := [word for word in result["copied_words"] if (chances or {}).get(word.lower()) is None]:
+        reason = f"{_listed(copied)} came from a similar entry in the memory, and may not be true here."
+        return "check", "Worth a check", reason
+    if chances is None:
+        return "likely", "Not checked", "this model's words aren't checked against the photo."
+    return "likely", "Probably true", "its words were checked against the photo, though details can still be wrong."
+
+
+def _listed(words: Iterable[str]) -> str:
+    *first, last = (f"“{word}”" for word in words)
+    return " and ".join(filter(None, [", ".join(first), last]))
 
 
 def that_mattered(result: Result) -> list[dict[str, Any]]:

@@ -44,27 +44,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..inference.evidence import UNFAMILIAR_BELOW
+    from ..inference.evidence import doubt_of
     from ..library.captioning import caption_photos
     from ..library.deciding import keywords_of
 
     writes = args.sidecar or args.embed or (args.renew and not args.output)
     if not writes and args.if_captioned not in (None, "skip"):
         raise SettingError("--if_captioned is about the photos' own captions, so it needs --sidecar or --embed.")
-    prints_keywords, unfamiliar = args.keywords_only or (args.keywords and not writes), 0
+    prints_keywords, doubted = args.keywords_only or (args.keywords and not writes), 0
 
     def show(rows: Sequence[Mapping[str, Any]]) -> None:
-        nonlocal unfamiliar
+        nonlocal doubted
         for row in () if args.dry_run and writes else rows:
             caption = [] if args.keywords_only else [row["caption"]]
             print_rows([[row["path"], *caption, *[", ".join(keywords_of(row))] * prints_keywords]])
         for row in () if args.keywords_only else rows:
             if unsaid := [each["name"] for each in row["names"] if each["name"] not in row["caption"]]:
                 logger.info("%s also shows %s.", row["path"], " and ".join(unsaid))
-            if row["familiarity"] is not None and row["familiarity"] < UNFAMILIAR_BELOW:
-                unfamiliar += 1
-                if unfamiliar <= _MOST_WARNINGS:
-                    logger.warning("%s is unlike anything in the memory, so its caption may be wrong.", row["path"])
+            if doubt := doubt_of(row):
+                doubted += 1
+                if doubted <= _MOST_WARNINGS:
+                    logger.warning("%s: %s", row["path"], doubt)
 
     counts = caption_photos(
         args.paths,
@@ -81,8 +81,8 @@ def run(args: argparse.Namespace) -> int:
         on_rows=show,
         on_changes=print_changes if args.dry_run else None,
     )
-    if unfamiliar > _MOST_WARNINGS:
-        logger.warning("%d photos in all are unlike the memory. `neighbourcap memory add` teaches it.", unfamiliar)
+    if doubted > _MOST_WARNINGS:
+        logger.warning("%d captions in all are doubtful. `neighbourcap demo` shows those first.", doubted)
     if args.output or writes or counts.skipped:
         where = "done" if args.keywords_only else "had a caption" if writes else f"in {args.output}"
         earlier = f", {counts.already_done} already {where}" if counts.already_done else ""

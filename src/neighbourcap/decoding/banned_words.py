@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
+from ..text.naming import mentions
 from ..text.normalising import tidy_caption
 from .guide import Guide, Request
 
@@ -18,6 +19,7 @@ class BannedWords(Guide):
 
     def __init__(self, words: str | Sequence[str], pieces: Sequence[bytes]) -> None:
         phrases = [tidy_caption(word) for word in (words.split(",") if isinstance(words, str) else words)]
+        self.phrases = [text.casefold() for text in phrases if text]
         # `bytes.lower` knows only ASCII.
         cases = (form for text in phrases if text for form in (text, text.lower(), text.upper(), text.title()))
         self.pieces = [piece.lower() for piece in pieces]
@@ -34,6 +36,9 @@ class BannedWords(Guide):
     @classmethod
     def for_request(cls, request: Request) -> Self | None:
         return cls(words, request.text.pieces) if (words := request.options["banned_words"]) else None
+
+    def allows(self, image: int, text: str) -> bool:
+        return not any(mentions(text.casefold(), phrase) for phrase in self.phrases)
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         banned = torch.zeros(scores.shape, dtype=torch.bool)

@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor
 from transformers import LogitsProcessor
 
+from ..checking.sight import Sight
 from ..errors import SettingError
 from ..retrieval.retriever import Retrieved
 from ..text.caption_encoder import CaptionEncoder
@@ -24,6 +25,7 @@ class Request:
     encoder: CaptionEncoder | None  # None for a model that has no tokenizer yet
     retrieved: Callable[[], list[Retrieved] | None]  # searches on its first call
     steering: list[dict[str, int]] | None  # per image, 1 for a wanted word and -1 for an unwanted one
+    sights: Callable[[], list[Sight]] = list  # empty without the check of words
 
     @property
     def text(self) -> CaptionEncoder:
@@ -55,6 +57,14 @@ class Guide(LogitsProcessor):
     def choose(self, image: int, texts: list[str], scores: np.ndarray, order: list[int]) -> list[int]:
         """The order of one image's finished beams, the best first."""
         return order
+
+    def revise(self, image: int, drafts: list[str], allows: Callable[[str], bool]) -> list[str]:
+        """Better captions than one image's drafts, the best first. `allows` asks all guides."""
+        return drafts
+
+    def allows(self, image: int, text: str) -> bool:
+        """Whether a revised caption keeps to its rules, which the search never applied to it."""
+        return True
 
     def kept_tokens(self, ids: list[int], following: Callable[[], int]) -> int:
         """How many of a caption's tokens stay. `following` gives the one that comes after them."""

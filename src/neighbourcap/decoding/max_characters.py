@@ -38,6 +38,9 @@ class MaxCharacters(Guide):
     def _text(self, ids: list[int]) -> str:
         return b"".join(self.encoder.pieces[token] for token in ids).decode(errors="ignore").strip()
 
+    def allows(self, image: int, text: str) -> bool:
+        return len(text) <= self.limit
+
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         left = torch.tensor([[self.limit - len(self._text(ids))] for ids in input_ids.tolist()], device=scores.device)
         may_close = (left <= _CLOSING_CHARACTERS) & ~self.is_glued[input_ids[:, -1:]]  # not amid a word's pieces

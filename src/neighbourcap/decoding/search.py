@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 from transformers import LogitsProcessorList
 
+from ..text.caption_encoder import pad_ids
 from .banned_words import BannedWords
+from .checked_words import CheckedWords
 from .consensus import Consensus
 from .guide import Guide, Request
 from .max_characters import MaxCharacters
@@ -24,9 +26,12 @@ from .whole_text import WholeText
 # Each works on the result of those before it.
 GUIDES: list[type[Guide]] = [
     *(WholeText, NoFiller, RepeatedWords, NeighbourWords, Consensus, TaughtCaption),
-    *(Steering, BannedWords, MaxCharacters, Names),
+    *(CheckedWords, Steering, BannedWords, MaxCharacters, Names),
 ]
-PLAIN_SEARCH: dict[str, Any] = {"neighbour_words": False, "consensus": False, "repeated_word_penalty": 0}
+PLAIN_SEARCH: dict[str, Any] = dict.fromkeys(("neighbour_words", "consensus", "word_check"), False) | {
+    "repeated_word_penalty": 0
+}
+_SPARE_REVISIONS = 3  # in case the best ones need too many tokens
 
 
 def guide_options() -> dict[str, Any]:
@@ -52,13 +57,18 @@ class Search:
             longest = guide.longest(longest)
         settings, least_beams = self._settings, max(guide.least_beams for guide in self.guides)
         settings.fill_in(longest, least_beams)
+        revisers = [g for g in self.guides if type(g).revise is not Guide.revise and settings.allows_revision]
         steps = [guide for guide in self.guides if type(guide).__call__ is not Guide.__call__]
         settings.keywords["logits_processor"] = LogitsProcessorList(
             [*steps, *(settings.keywords.get("logits_processor") or ())]
         )
-        output = self._choosing() if least_beams > 1 and settings.has_beams_to_order else settings.run(self._generate)
+        wanted = settings["num_return_sequences"] or 1
+        if least_beams > 1 and settings.has_beams_to_order:
+            output = self._choosing(settings["num_beams"] if revisers else wanted)
+        else:
+            output = settings.run(self._generate)
         self._trim(output if isinstance(output, Tensor) else output.sequences)
-        return output
+        return self._revised(output, revisers, wanted) if revisers else output
 
     def texts(self, ids: Tensor) -> list[str]:
         texts, per_image = self.request.text.texts(ids), len(ids) // len(self.request.prompts)
@@ -72,10 +82,33 @@ class Search:
             scores = guide(ids, scores) if guide.is_belief else scores
         return scores
 
-    def _choosing(self) -> Any:
-        """Ask for every beam, and give back what the caller asked for in the guides' order."""
-        settings = self._settings
-        beams, wanted = settings["num_beams"], settings["num_return_sequences"] or 1
+    def _revised(self, ids: Tensor, revisers: list[Guide], wanted: int) -> Tensor:
+        """The `wanted` best captions of each image. One that no guide changed keeps its tokens."""
+        encoder, special, rows = self.request.text, self.request.special, []
+        settings, prompts = self._settings, self.request.prompts
+        longest = settings["max_new_tokens"] or (settings["max_length"] or ids.shape[1]) - prompts.shape[1]
+        for image, own in enumerate(ids.split(len(ids) // len(prompts))):
+            drafts = encoder.texts(own)
+            texts, tokens = drafts, dict(zip(drafts[::-1], own.tolist()[::-1], strict=True))
+            for guide in revisers:
+                texts = guide.revise(image, texts, partial(self._allows, image))
+            padding = [token for token in prompts[image].tolist() if token == special.pad]
+            for text in texts[: wanted + _SPARE_REVISIONS]:
+                new = [*padding, special.start, *encoder.tokens([text])[0], special.end]
+                if len(new) <= prompts.shape[1] + longest and set(new[len(padding) + 1 :]).isdisjoint(
+                    special.unwritten
+                ):
+                    tokens.setdefault(text, new)
+            best = [text for text in dict.fromkeys([*texts, *drafts]) if text in tokens]
+            rows += [tokens[text] for text in [*best, *drafts][:wanted]]
+        return pad_ids(rows, special.pad).to(ids.device)
+
+    def _allows(self, image: int, text: str) -> bool:
+        return all(guide.allows(image, text) for guide in self.guides)
+
+    def _choosing(self, wanted: int) -> Any:
+        """Ask for every beam, and give back the `wanted` first in the guides' order."""
+        settings, beams = self._settings, self._settings["num_beams"]
         everything = settings.changed(num_return_sequences=beams, return_dict_in_generate=True, output_scores=True)
         output = everything.run(self._generate)
         texts, scores = self.request.text.texts(output.sequences), output.sequences_scores.float().cpu().numpy()

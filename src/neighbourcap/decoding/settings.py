@@ -8,6 +8,10 @@ from typing import Any
 from transformers import GenerationConfig
 
 _LIBRARY_MAX_LENGTH = 20
+_ABOUT_TOKENS = (
+    *("do_sample", "return_dict_in_generate", "min_new_tokens", "bad_words_ids", "suppress_tokens", "sequence_bias"),
+    *("no_repeat_ngram_size", "logits_processor", "prefix_allowed_tokens_fn", "stopping_criteria", "streamer"),
+)
 
 
 @dataclass
@@ -17,7 +21,7 @@ class SearchSettings:
     keywords: dict[str, Any]  # override both
 
     def __getitem__(self, name: str) -> Any:
-        return self.keywords.get(name, getattr(self.given or self.stored, name))
+        return self.keywords.get(name, getattr(self.given or self.stored, name, None))
 
     def fill_in(self, max_new_tokens: int, least_beams: int) -> None:
         """Defaults that depend on the model and its decoding. A given config is left as it is."""
@@ -39,6 +43,12 @@ class SearchSettings:
     @property
     def has_beams_to_order(self) -> bool:
         return (self["num_beams"] or 1) >= max(2, self["num_return_sequences"] or 1) and not self["do_sample"]
+
+    @property
+    def allows_revision(self) -> bool:
+        """transformers' own rules and scores are about the tokens that it chose, so other tokens would break them."""
+        has_minimum = (self["min_length"] or 0) > (self.stored.min_length or 0)
+        return not (has_minimum or any(self[name] for name in _ABOUT_TOKENS))
 
     def changed(self, **changes: Any) -> "SearchSettings":
         if self.given is None:

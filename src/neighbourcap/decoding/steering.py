@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ..text.caption_encoder import CaptionEncoder
+from ..text.naming import mentions
 from .guide import Guide, Request
 
 
@@ -19,6 +20,7 @@ class Steering(Guide):
     options: ClassVar[dict[str, Any]] = {"steering_strength": 5.0}
 
     def __init__(self, steering: Sequence[dict[str, int]], strength: float, encoder: CaptionEncoder) -> None:
+        self.unwanted = [[word for word, sign in signs.items() if sign < 0] for signs in steering]
         self.nudges = torch.zeros(len(steering), len(encoder.pieces))
         for image, signs in enumerate(steering):
             for ids, sign in zip(encoder.tokens(list(signs)), signs.values(), strict=True):
@@ -29,6 +31,9 @@ class Steering(Guide):
     def for_request(cls, request: Request) -> Self | None:
         steering, strength = request.steering or (), request.options["steering_strength"]
         return cls(steering, strength, request.encoder) if any(steering) and strength and request.encoder else None
+
+    def allows(self, image: int, text: str) -> bool:
+        return not any(mentions(text.lower(), word) for word in self.unwanted[image])
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         nudges = self.nudges.to(scores.device).repeat_interleave(len(scores) // len(self.nudges), dim=0)

@@ -1,7 +1,7 @@
 """Why a caption was written: its neighbours, how sure the model was, and where each word came from and looked."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,13 @@ import regex
 import torch
 from torch import Tensor
 
+from ..checking.sight import Sight
 from ..decoding.neighbour_words import neighbour_weights
 from ..decoding.search import Search
 from ..retrieval.retriever import Retrieved
 from ..text.words import FUNCTION_WORDS
 
+DOUBTFUL_BELOW = 0.5  # a caption is then likelier to have a false word than not
 UNFAMILIAR_BELOW = 0.01
 _CLOSE_FROM = 0.5  # a neighbour's weight in the vote on the next word, where the model's own is 1
 _OWN_WORD_FROM = math.log(1e-3)  # the model alone would hardly have written a less likely word
@@ -39,6 +41,24 @@ def describe_names(retrieved: Sequence[Retrieved] | None, index: int) -> list[di
     """`photo` is the taught photo that matched best."""
     found = retrieved[index].names if retrieved else ()
     return [{"name": n.name.text, "kind": n.name.kind, "score": round(n.score, 3), "photo": n.photo} for n in found]
+
+
+def describe_truth(sight: Sight, text: str) -> dict[str, Any]:
+    """A word that the check doesn't know has the chance None, and doesn't count towards the confidence."""
+    chances: dict[str, float | None] = {}
+    for claim, chance in sight.judge(text):  # a colour may be true of one thing and false of another
+        chances[claim.text] = chance and min(chance, chances.get(claim.text) or 1.0)
+    return {"chances": chances, "confidence": math.prod(chance for chance in chances.values() if chance is not None)}
+
+
+def doubt_of(result: Mapping[str, Any]) -> str | None:
+    """Why a caption can't be trusted. A model without the check of words can only tell that a photo is strange."""
+    if (chances := result["chances"]) is None:
+        is_strange = result["familiarity"] is not None and result["familiarity"] < UNFAMILIAR_BELOW
+        return "this photo is unlike anything in the memory, so the caption may be wrong." if is_strange else None
+    if result["confidence"] >= DOUBTFUL_BELOW:
+        return None
+    return f"the caption may have a false word, most likely “{min(chances, key=lambda word: chances[word] or 1.0)}”."
 
 
 def describe_captions(search: Search, ids: Tensor, attention: Tensor | None) -> Iterator[dict[str, Any]]:

@@ -11,6 +11,7 @@ import torch
 from transformers import Pipeline
 
 from ..acceleration.devices import choose_device, mapped_device
+from ..checking.word_check import NO_CHECK, check_fingerprint
 from ..data.read_ahead import read_ahead, room_to_decode
 from ..decoding.search import PLAIN_SEARCH
 from ..errors import SettingError
@@ -21,7 +22,7 @@ from ..models.images import PreparedImage, extract_regions, prepare_image
 from ..models.stored_files import STARTER_FOLDER, open_memory
 from ..storage import digest_bytes, digest_json
 from ..vision.extractor import RegionExtractor
-from .evidence import describe_captions, describe_names, describe_neighbours
+from .evidence import describe_captions, describe_names, describe_neighbours, describe_truth
 from .inputs import as_stream, image_of, is_encoded
 
 _DEFAULT_BATCH_SIZE = 16
@@ -33,8 +34,8 @@ class CaptionPipeline(Pipeline):
 
     It takes one image (a path, bytes, a PIL image, a float array of regions) or a list of them, and streams a data
     set or an iterator. Other keywords go to `generate`; `text` is how the caption must begin. `return_neighbours`,
-    `return_familiarity`, `return_confidence`, `return_words`, `return_names` and `return_attributes` add the evidence.
-    Several threads may call it.
+    `return_familiarity`, `return_confidence`, `return_chances`, `return_words`, `return_names` and `return_attributes`
+    add the evidence. Several threads may call it.
     """
 
     _load_processor = _load_image_processor = _load_feature_extractor = _load_tokenizer = False
@@ -131,6 +132,7 @@ class CaptionPipeline(Pipeline):
         return_words: bool = False,
         return_names: bool = False,
         return_familiarity: bool = False,
+        return_chances: bool = False,
         **options: Any,
     ) -> list[Captions]:
         model: Captioner = self.model
@@ -145,12 +147,16 @@ class CaptionPipeline(Pipeline):
         search = model.search(encoding, **prompts, **options | {"return_dict_in_generate": False})
         ids = search.run(model.max_new_tokens)
         results: Captions = [{"generated_text": text} for text in search.texts(ids)]
-        if return_neighbours or return_confidence or return_words:
+        sights, count = search.request.sights(), len(ids) // len(images)
+        wants_confidence = return_neighbours or return_confidence or return_words
+        if return_neighbours or return_words or (return_confidence and not sights):
             keys = ["confidence"] + ["copied_words"] * return_neighbours + ["words"] * return_words
             attention = model.region_attention(encoding, ids) if return_words else None
             for result, facts in zip(results, describe_captions(search, ids, attention), strict=True):
                 result |= {key: facts[key] for key in keys}
-        reported, count = {name: model.report(name, encoding) for name in reports}, len(ids) // len(images)
+        for row, result in enumerate(results if wants_confidence or return_chances else ()):
+            result |= describe_truth(sights[row // count], result["generated_text"]) if sights else {"chances": None}
+        reported = {name: model.report(name, encoding) for name in reports}
         per_image = []
         for image in range(len(images)):
             shared = {name: values[image] for name, values in reported.items()}
@@ -160,6 +166,13 @@ class CaptionPipeline(Pipeline):
             shared |= {"names": describe_names(encoding.retrieved(), image)} if return_names else {}
             per_image.append([result | shared for result in results[image * count : (image + 1) * count]])
         return per_image
+
+    def check(self, image: Any, text: str) -> dict[str, Any]:
+        """The `chances` that each word of any text is true of the image, and the `confidence` that all are."""
+        with self._turn, torch.no_grad():
+            if (look := self.model.encode([self.preprocess(image)]).look) is None:
+                raise SettingError(NO_CHECK)
+            return describe_truth(look()[0], text)
 
     def postprocess(self, outputs: list[Captions]) -> list[Captions]:
         return outputs
@@ -176,8 +189,10 @@ class CaptionPipeline(Pipeline):
         """Digests of everything that decides a caption."""
         weights = [digest_bytes(weight.float().cpu().numpy().tobytes()) for weight in self.model.state_dict().values()]
         stored = {name: self.model.setting(name) for name in PLAIN_SEARCH}
-        if not stored["repeated_word_penalty"]:  # jobs that were stored without this setting go on
-            del stored["repeated_word_penalty"]
+        stored["word_check"] = self._forward_params.get("word_check", stored["word_check"]) and check_fingerprint()
+        for name in ("repeated_word_penalty", "word_check"):  # jobs that were stored without these settings go on
+            if not stored[name]:
+                del stored[name]
         asked = {name: value for name, value in self._forward_params.items() if not name.startswith("return_")}
         return {
             "model": digest_json([weights, [extractor.spec.fingerprint for extractor in self.model.extractors]]),

@@ -72,7 +72,7 @@ def caption_photos(
         output: A .csv, .jsonl or COCO results .json file.
         strict: Raise at the first photo that can't be read or written, instead of skipping it.
         batch_size: How many photos are captioned at once.
-        on_rows: Gets each stored batch: a `path`, a `caption`, its `names` and its `familiarity` for each photo.
+        on_rows: Gets each stored batch: a `path`, a `caption`, its `names`, `chances` and `familiarity` for each photo.
         on_changes: Gets what each photo's files get and lose. A dry run prints that by default.
         options: Options of `pipeline`, such as `memory` or `num_beams`, and `add_keywords`.
 
@@ -251,7 +251,8 @@ class _ForLibrary(CaptionPipeline):
             logger.warning("This model finds no keywords, so only taught names are written as such.")
 
     def __call__(self, inputs: Any, *_: Any, **__: Any) -> Any:
-        reports = {self._evidence: True, "return_names": True, "return_keywords": self.gives_keywords}
+        reports = dict.fromkeys((self._evidence, "return_chances", "return_names"), True)
+        reports["return_keywords"] = self.gives_keywords
         results = super().__call__(inputs, len(inputs), **reports)
         return [[first | {"generated_text": self._prefix + first["generated_text"]}] for first, *_ in results]
 

@@ -188,6 +188,6 @@ def _read_in_turn(captioner: Captioner, items: Iterable[Input], on_error: OnUnre
 
 def _row(item: Input, result: Mapping[str, Any]) -> Row:
     caption = " ".join(result["generated_text"].splitlines())
-    evidence = {name: result[name] for name in (*EVIDENCE_COLUMNS, "names", "keywords") if name in result}
+    evidence = {name: result[name] for name in (*EVIDENCE_COLUMNS, "chances", "names", "keywords") if name in result}
     rounded = {name: round(value, 3) if isinstance(value, float) else value for name, value in evidence.items()}
     return {"path": item.path, "image_id": item.image_id, "caption": caption, **rounded}

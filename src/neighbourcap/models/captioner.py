@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from transformers import GenerationConfig, GenerationMixin
 
+from ..checking.word_check import NO_CHECK
 from ..decoding.guide import Request
 from ..decoding.search import Search, guide_options
 from ..decoding.settings import SearchSettings
@@ -148,6 +149,7 @@ class Captioner(StoredModel, GenerationMixin):
     def search(self, encoding: Encoding, generation_config: Any = None, **kwargs: Any) -> Search:
         """The search that `generate` runs. It also gives the captions' text and evidence."""
         options = {name: kwargs.pop(name, None) for name in guide_options()}
+        is_asked_to_check = options["word_check"]
         for name, default in guide_options().items():
             options[name] = next((v for v in (options[name], self.setting(name), default) if v is not None), None)
         if kwargs.get("input_ids") is None:
@@ -156,8 +158,12 @@ class Captioner(StoredModel, GenerationMixin):
             raise SettingError(f"There are {len(encoding)} images but {len(kwargs['input_ids'])} text prefixes.")
         kwargs = {key: value.to(self.device) if isinstance(value, Tensor) else value for key, value in kwargs.items()}
         encoder = None if self.tokenizer is None else self.caption_encoder
+        if is_asked_to_check and encoding.look is None:
+            raise SettingError(NO_CHECK)
+        encoding.look = encoding.look if options["word_check"] else None  # the evidence and the keywords follow suit
+        known = (encoding.retrieved, encoding.steering, encoding.look or list)
         return Search(
-            Request(options, kwargs["input_ids"], self.special, encoder, encoding.retrieved, encoding.steering),
+            Request(options, kwargs["input_ids"], self.special, encoder, *known),
             SearchSettings(self.generation_config, generation_config, kwargs | {"encoding": encoding}),
             super().generate,
             lambda ids: self(encoding=encoding, input_ids=ids, attention_mask=self.special.is_real(ids)).logits,

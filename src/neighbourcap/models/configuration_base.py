@@ -78,6 +78,9 @@ class CaptionConfig(StoredConfig):
     neighbour_words: bool = False
     consensus: bool = False
     repeated_word_penalty: int = 0  # in log-odds
+    # The check of words
+    word_check: bool = False
+    borrowed_captions: bool = False  # whether the check may also offer the captions of its own written scenes
     # Refiner
     refiner: str | None = "aia"
     refiner_layers: int = 2
@@ -89,17 +92,19 @@ class CaptionConfig(StoredConfig):
     # Filled in from the data and on saving
     region_size: int = 768
     features: dict[str, Any] | None = None
+    trusted_words: list[str] = field(default_factory=list)  # the training captions' wording, which isn't checked
     memory_folder: str | None = None
     backbone_folder: str | None = None
 
     derived: ClassVar[frozenset[str]] = frozenset(
         {"format_version", "vocab_size", "region_size", "features", "memory_folder", "backbone_folder"}
-        | {"pad_token_id", "bos_token_id", "eos_token_id"}
+        | {"pad_token_id", "bos_token_id", "eos_token_id", "trusted_words", "borrowed_captions"}
     )
     # Trained weights don't depend on these, so fine-tuning may change them.
     adjustable: ClassVar[frozenset[str]] = frozenset(
         {"dropout", "refiner_dropout", "region_dropout", "max_caption_tokens", "min_word_count"}
         | {"neighbour_caption_tokens", "embed_backbone", "neighbour_words", "consensus", "repeated_word_penalty"}
+        | {"word_check"}
     )
     choices: ClassVar[dict[str, tuple[str | None, ...]]] = {
         "backbone_precision": PRECISIONS,

@@ -4,6 +4,7 @@ import copy
 import math
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -99,9 +100,9 @@ class CaptionEnsemble(Captioner):
             for_others = set[str]().union(*followed) - own
             parts.append(member.encode_regions([batch], exclude, **{k: inputs[k] for k in inputs.keys() - for_others}))
         steering = next(filter(None, (part.steering for part in parts)), None)
-        return Encoding(
-            parts[0].context, parts[self.members.index(self.memory_owner)].retrieved, steering, details=parts
-        )
+        owners = parts[self.members.index(self.memory_owner)]
+        look = owners.look or next(filter(None, (part.look for part in parts)), None)
+        return Encoding(parts[0].context, owners.retrieved, steering, details=parts, look=look)
 
     def region_attention(self, encoding: Encoding, ids: Tensor) -> Tensor | None:
         return self.members[0].region_attention(encoding.details[0], ids)
@@ -114,7 +115,8 @@ class CaptionEnsemble(Captioner):
         return next(index for index, member in enumerate(self.members) if name in member.reports)
 
     def report(self, name: str, encoding: Encoding) -> list[Any]:
-        return self.members[self._reporter(name)].report(name, encoding.details[self._reporter(name)])
+        own = replace(encoding.details[self._reporter(name)], look=encoding.look)
+        return self.members[self._reporter(name)].report(name, own)
 
     def score_report(self, name: str, values: Mapping[str, Any], references: Mapping[str, list[str]]) -> dict[str, Any]:
         return self.members[self._reporter(name)].score_report(name, values, references)

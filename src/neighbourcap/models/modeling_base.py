@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, fields
 from functools import cache, partial
 from pathlib import Path
@@ -14,6 +14,8 @@ from torch.nn import functional as F
 from transformers import PreTrainedModel
 
 from ..acceleration.devices import mapped_device
+from ..checking.sight import Sight
+from ..checking.word_check import has_check, stored_check
 from ..errors import SettingError, StorageError
 from ..memory.memory import Identity, NeighbourMemory
 from ..retrieval.closeness import NeighbourScale
@@ -35,6 +37,8 @@ from .processing import CaptionProcessor
 from .refiners import Nodes
 from .sequence_model import SequenceModel, next_labels
 from .sharing import Sharing
+from .sights import add_knowledge
+from .steering_words import steering_words
 from .stored_files import ModelSource
 from .values import CaptionOutput, DecoderCache, Encoding, ForwardOptions
 
@@ -151,7 +155,18 @@ class CaptionModel(Captioner):
         if on_device is not None and words is not None:
             encoding.context |= self.language_model.read_neighbours(on_device.caption_ids, words)
         encoding.retrieved = retrieved
+        if regions.shape[1] > 1 and has_check(self.extractor.spec):
+            wanted = inputs.get("attributes", ())
+            encoding.look = cache(partial(self._look, regions, retrieved, wanted, encoding.details))
         return encoding
+
+    def _look(
+        self, regions: Tensor, retrieved: Callable[[], list[Retrieved] | None], wanted: Any, details: Any
+    ) -> list[Sight]:
+        sights, found = stored_check().look(regions), retrieved()
+        for at, words in enumerate(steering_words(wanted, (), len(sights))[0]):
+            add_knowledge(sights[at], found[at] if found else None, words, self.config.trusted_words)
+        return sights
 
     def _read_image(self, image: Nodes, summary: Tensor, **inputs: Any) -> Encoding:
         for name in inputs:

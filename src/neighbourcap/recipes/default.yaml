@@ -10,4 +10,5 @@ region_norm: true
 region_dropout: 0.3
 neighbour_words: true
 consensus: true
+word_check: true
 max_train_minutes: 20

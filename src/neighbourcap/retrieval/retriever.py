@@ -40,6 +40,11 @@ class Retrieved:
         return float(self.memory.familiarity((self.distances * discounts).min()))
 
     @property
+    def lenders(self) -> list[MemoryEntry]:
+        """The entries that are close enough for their words to reach the caption."""
+        return [entry for entry, close in zip(self.entries, self.closeness, strict=True) if close >= _TEACHES_FROM]
+
+    @property
     def distinctness(self) -> np.ndarray:
         """Closeness, less what all the entries have. Any aerial photo is close to any other, whatever it shows."""
         is_crowded = len(self.entries) >= RETRIEVED_ENTRIES

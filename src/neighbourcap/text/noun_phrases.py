@@ -11,7 +11,7 @@ SINGLE = terms("a an the this that one his her its their my our your")
 _DETERMINERS = SINGLE | terms("""
     another other some each every any no both these those several many two three four five six seven eight nine ten
 """)
-_BETWEEN = (FUNCTION_WORDS - {"very", "can"}) | terms("""
+BETWEEN_PHRASES = (FUNCTION_WORDS - {"very", "can"}) | terms("""
     above across against along alongside amid among amongst around atop before behind below beneath beside between
     beyond down during inside into like near nearby next off onto out outside over past through toward towards under
     underneath up upon within without alone asleep awake away close full ready together indoors outdoors upside half
@@ -23,6 +23,7 @@ _ADJECTIVES = terms("""
     shiny soft round empty wooden striped spotted stuffed colored painted single lone very
 """)
 _JOINING = terms("shaped themed sized colored haired")  # "a dog shaped cake"
+_COATED = terms("covered filled lined topped")  # "a snow covered slope", but not "a slope covered in snow"
 # Those that their ending doesn't give away, or that are nouns too.
 _VERBS = terms("""
     sat lay stood slept held hung made set put worn seen shown hidden left stuck caught stands rests watches drinks
@@ -81,7 +82,7 @@ def is_verb(word: str) -> bool:
 
 
 def _ends_phrase(word: str) -> bool:
-    return word in _BETWEEN or word in _DETERMINERS or not word[:1].isalnum()
+    return word in BETWEEN_PHRASES or word in _DETERMINERS or not word[:1].isalnum()
 
 
 def _continues(so_far: list[str], word: str, following: str, determiner: str | None) -> bool:
@@ -90,7 +91,7 @@ def _continues(so_far: list[str], word: str, following: str, determiner: str | N
         return last in (*_ADJECTIVES, ",") and following in (*_ADJECTIVES, "and")
     if _ends_phrase(word):
         return False
-    if is_known(f"{last} {word}") or word in _JOINING:
+    if is_known(f"{last} {word}") or word in _JOINING or (word in _COATED and not _ends_phrase(following)):
         return True
     if not so_far and determiner is None:
         return word in _ADJECTIVES or not is_verb(word) or is_thing(f"{word} {following}")

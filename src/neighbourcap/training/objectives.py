@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..checking.word_check import NO_CHECK, has_check
 from ..data.collator import Collator
 from ..data.extraction import CachedSplit
 from ..data.processes import Processes
@@ -20,6 +21,7 @@ from ..metrics.caption_stats import dangling_share
 from ..metrics.reward import CiderReward
 from ..text.caption_encoder import IGNORED_LABEL
 from .caption_choice import typical_captions
+from .check_fit import false_words
 from .plan.schedule import rows_of_step
 from .text import RunText
 from .word_lessons import WordLessons, holds
@@ -128,6 +130,8 @@ class SelfCritical(Objective):
     ) -> None:
         super().__init__(model, split, args, text, None)
         self._reward: Any = reward or CiderReward(split.table["captions"])
+        if args.truth_reward and not has_check(model.extractor.spec):
+            raise SettingError(f"truth_reward needs the check of words. {NO_CHECK}")
 
     def batch(self, rows: Sequence[int], rng: np.random.Generator) -> Batch:
         return Batch(*self._varied(self.collator.images(rows, rng), self.collator.references(rows), rng), len(rows))
@@ -157,11 +161,14 @@ class SelfCritical(Objective):
         return loss + sum(output.family_losses().values()), logs | output.family_losses()
 
     def _misses(self, texts: list[str], batch: Batch) -> Tensor:
-        """(images, samples): what a caption loses for leaving out a wanted word. CIDEr alone would forgive that."""
+        """(images, samples): what a caption loses for a false word or a missing wanted one. CIDEr forgives both."""
         images = len(batch.references)
         wanted, per_image = batch.inputs.get("attributes", [[]] * images), len(texts) // images
         missed = [not holds(text, wanted[row // per_image]) for row, text in enumerate(texts)]
-        return _MISSED_WORD * torch.tensor(missed).view(images, per_image)
+        losses, regions = _MISSED_WORD * torch.tensor(missed).view(images, per_image), batch.inputs["regions"]
+        if self.args.truth_reward and regions.shape[1] > 1:  # a scene without a photo has nothing to check
+            losses = losses + self.args.truth_reward * false_words(regions, texts, wanted)
+        return losses
 
     @torch.no_grad()
     def _greedy(self, inputs: dict[str, Any]) -> Tensor:

@@ -21,6 +21,7 @@ from ..storage import digest_json, write_json
 from ..vision.text_tower import TextTower
 from . import model_setup
 from .caption_choice import as_sentence
+from .check_fit import settle_check
 from .checkpoints import ARGUMENTS_FILE, TrainerState
 from .plan.run_plan import START_ANEW, Plan
 from .run_folder import clear_run
@@ -95,6 +96,8 @@ def fitted_model(
     if not isinstance(model, CaptionModel):
         model = model_setup.new_model(model, extractor, split, further, args.cache_dir)
     model.generation_config.num_beams = args.generation_num_beams or model.generation_config.num_beams
+    if plan.checkpoint is None:
+        settle_check(model, split)
     if plan.fine_tunes and held_out:
         validation = Validation(model.to(processes.device), held_out, processes, args)
         state.cider_at_start = validation.scores(["cider"], plain=True)["cider"]

@@ -1,8 +1,10 @@
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from torch import Tensor
 
+from ...checking.keywords import added_keywords, keywords_of
+from ...checking.sight import Sight
 from ...errors import SettingError
 from ...memory.memory import Identity
 from ...retrieval.keywords import KeywordIndex
@@ -72,10 +74,25 @@ class AiAForImageCaptioning(CaptionModel):
         encoding.steering, encoding.details = [dict.fromkeys(words, -1) for words in banned], shares
         return encoding
 
+    def _look(self, regions: Tensor, retrieved: Any, wanted: Any, details: Any) -> list[Sight]:
+        sights = super()._look(regions, retrieved, wanted, details)
+        for sight, listed in zip(sights, self.keywords.listed(details), strict=True) if self.keywords else ():
+            for word, share in added_keywords(sight, listed).items():
+                sight.asked_for |= sight.words_of(word)
+                sight.granted |= dict.fromkeys(sight.words_of(word), share)
+        return sights
+
+    def _offered(self, shares: Tensor) -> Callable[[str], bool]:
+        """Whether a word is one of the model's keywords, and isn't banned for this image."""
+        rows, is_left = self.keywords.rows if self.keywords else {}, (shares > 0).tolist()
+        return lambda word: word in rows and is_left[rows[word]]
+
     def report(self, name: str, encoding: Encoding) -> list[Any]:
         if self.keywords is None:
             raise not_offered(f"return_{name}")
         listed = self.keywords.listed(encoding.details)
+        for image, sight in enumerate(encoding.look() if encoding.look else ()):
+            listed[image] = keywords_of(sight, listed[image], self._offered(encoding.details[image]))
         if name == "keywords":
             return [list(words) for words in listed]
         return [

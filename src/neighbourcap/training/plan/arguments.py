@@ -20,6 +20,7 @@ _SHARES = (
 _MAY_BE_ZERO = (
     *_SHARES,
     "text_share",
+    "truth_reward",
     "seed",
     "weight_decay",
     "max_grad_norm",
@@ -75,6 +76,7 @@ class CaptionTrainingArguments:
     scst_baseline: str = "mean"
     scst_samples: int = 5
     scst_temperature: float = 1.0
+    truth_reward: float = 0.0
     reward_function: str | None = None
     # Validation
     eval_steps: int | None = None

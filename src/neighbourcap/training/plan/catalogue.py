@@ -18,7 +18,7 @@ _MODEL_VALUES = """
 """
 _MODEL_SWITCHES = """
     pooled_region pooled_in_every_region standardise_regions region_norm embed_backbone share_embeddings exact_search
-    neighbour_words consensus wants_keyword neighbour_pointer
+    neighbour_words consensus wants_keyword neighbour_pointer word_check
 """
 
 
