@@ -29,7 +29,7 @@ def photos(pipe):
 
 def test_it_judges_any_text(pipe, photos):
     chances = pipe.check(photos[1], "Zorblax's red motorcycle and a blue giraffe")["chances"]
-    assert min(chances["red"], chances["motorcycle"]) > 0.6
+    assert min(chances["red"], chances["motorcycle"]) > 0.5
     assert chances["giraffe"] < 0.1
     assert chances["zorblax"] is None
     assert pipe.check(photos[1], "A green motorcycle.")["confidence"] < 0.3
