@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 from filelock import FileLock, Timeout
 
 import neighbourcap
+from neighbourcap.captioning.evaluation import cached_splits, predict
 from neighbourcap.data.processes import Processes
-from neighbourcap.decoding.search import PLAIN_SEARCH
-from neighbourcap.inference.evaluation import cached_splits, predict
+from neighbourcap.models.search.search import PLAIN_SEARCH
 from neighbourcap.storage import read_json, write_json
 from neighbourcap.training.run_folder import SCORES_FILE
 

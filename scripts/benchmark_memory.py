@@ -16,13 +16,13 @@ import numpy as np
 import torch
 
 from neighbourcap import NeighbourMemory, remove_from_memory
-from neighbourcap.data.new_entries import Photo, changed_entries
 from neighbourcap.memory.editing import as_taught, compacted
 from neighbourcap.memory.memory import Identity
 from neighbourcap.memory.search import to_vectors
 from neighbourcap.memory.segment import MemoryEntry
-from neighbourcap.vision.extractor import RegionExtractor
-from neighbourcap.vision.feature_spec import FeatureSpec
+from neighbourcap.photos.extractor import RegionExtractor
+from neighbourcap.photos.feature_spec import FeatureSpec
+from neighbourcap.teaching.new_entries import Photo, changed_entries
 
 WIDTH, TOPICS, SUBTOPICS, QUERIES, CHUNK = 768, 300, 20_000, 200, 20_000
 

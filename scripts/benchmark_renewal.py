@@ -20,12 +20,12 @@ import numpy as np
 from PIL import Image
 
 import neighbourcap
-from neighbourcap.data.feature_cache import FeatureCache
-from neighbourcap.data.known_photos import KnownPhotos
 from neighbourcap.library.deciding import Writing
 from neighbourcap.library.features import photo_regions
 from neighbourcap.library.inputs import Input, find_inputs
 from neighbourcap.library.library import Library
+from neighbourcap.photos.cache.feature_cache import FeatureCache
+from neighbourcap.photos.cache.known_photos import KnownPhotos
 
 
 def fail(_: Path, error: Exception) -> None:

@@ -39,9 +39,9 @@ def train(images: int, folder: Path) -> None:
     from workloads import made_up
 
     import neighbourcap
+    from neighbourcap.photos.extractor import RegionExtractor
+    from neighbourcap.photos.feature_spec import FeatureSpec
     from neighbourcap.training import model_setup, preparation
-    from neighbourcap.vision.extractor import RegionExtractor
-    from neighbourcap.vision.feature_spec import FeatureSpec
 
     spec = FeatureSpec(made_up.WIDTH, grid=4, pooled=True, objects=False)
     split = made_up.split(images, spec, 17, folder / "cache")

@@ -17,10 +17,10 @@ from pathlib import Path
 from PIL import Image
 
 import neighbourcap
-from neighbourcap.data.feature_cache import FeatureCache
-from neighbourcap.data.known_photos import KnownPhotos
 from neighbourcap.library.inputs import Input
 from neighbourcap.library.table import open_table
+from neighbourcap.photos.cache.feature_cache import FeatureCache
+from neighbourcap.photos.cache.known_photos import KnownPhotos
 
 BATCH = 16
 

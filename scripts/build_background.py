@@ -14,7 +14,7 @@ from safetensors.numpy import save_file
 import neighbourcap
 from neighbourcap.checksums import add_checksums
 from neighbourcap.data.extraction import cache_features
-from neighbourcap.retrieval.background import STORED, Whitening
+from neighbourcap.memory.names.background import STORED, Whitening
 from neighbourcap.storage import atomic_files
 
 PET, PETS_SHARE = re.compile(r"\b(dog|cat|puppy|kitten)s?\b", re.IGNORECASE), 1 / 3

@@ -20,10 +20,10 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 from transformers.utils.hub import cached_file
 
 import neighbourcap
-from neighbourcap.acceleration.switch import gains_from_bf16
 from neighbourcap.models.stored_files import STARTER_FOLDER
-from neighbourcap.vision.downloads import TOWERS
-from neighbourcap.vision.images import read_image
+from neighbourcap.photos.acceleration.switch import gains_from_bf16
+from neighbourcap.photos.downloads import TOWERS
+from neighbourcap.photos.images import read_image
 
 SMOLVLM, PROMPT = "HuggingFaceTB/SmolVLM-256M-Instruct", "Describe this photo in one short sentence."
 SMOLVLM_FILES = ("model.safetensors", "tokenizer.json")

@@ -13,14 +13,14 @@ import torch
 from datasets import Dataset, Image
 
 import neighbourcap
+from neighbourcap.captioning.evaluation import predict
+from neighbourcap.captioning.evidence import UNFAMILIAR_BELOW
 from neighbourcap.data.extraction import CachedSplit, cache_features
 from neighbourcap.data.neighbours import find_neighbours
 from neighbourcap.data.processes import Processes
-from neighbourcap.decoding.search import PLAIN_SEARCH
-from neighbourcap.inference.evaluation import predict
-from neighbourcap.inference.evidence import UNFAMILIAR_BELOW
-from neighbourcap.inference.neighbour_report import retrieved_captions
+from neighbourcap.models.search.search import PLAIN_SEARCH
 from neighbourcap.text.words import caption_words
+from neighbourcap.training.neighbour_report import retrieved_captions
 
 # UCM's files come in hundreds of one kind. For ten of them: the kind's word, and one that no tokenizer has seen.
 KINDS = {

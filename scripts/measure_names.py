@@ -21,7 +21,7 @@ from PIL import Image
 
 import neighbourcap
 from neighbourcap.data.extraction import cache_features
-from neighbourcap.retrieval.names import recognise
+from neighbourcap.memory.names.recognising import recognise
 from neighbourcap.text.kinds import kind_of
 
 PETS = ("dog", "cat")

@@ -11,9 +11,9 @@ import numpy as np
 from datasets import Dataset, Image
 
 import neighbourcap
+from neighbourcap.captioning.evaluation import Predictions, cached_splits, predict
+from neighbourcap.captioning.evidence import doubt_of
 from neighbourcap.data.processes import Processes
-from neighbourcap.inference.evaluation import Predictions, cached_splits, predict
-from neighbourcap.inference.evidence import doubt_of
 from neighbourcap.text.words import caption_words
 
 PERSON = re.compile(

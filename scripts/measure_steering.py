@@ -13,7 +13,7 @@ from collections.abc import Iterable
 
 import neighbourcap
 from neighbourcap.data.extraction import cache_features
-from neighbourcap.decoding.search import PLAIN_SEARCH
+from neighbourcap.models.search.search import PLAIN_SEARCH
 from neighbourcap.text.words import caption_words
 
 ARTICLES = {"a", "an", "the"}

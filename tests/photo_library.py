@@ -8,10 +8,10 @@ import pytest
 from exif import description, edit
 from PIL import Image
 
-from neighbourcap.data.known_photos import KnownPhotos
 from neighbourcap.library.deciding import Writing
 from neighbourcap.library.inputs import Input
 from neighbourcap.library.library import Library, places_for
+from neighbourcap.photos.cache.known_photos import KnownPhotos
 
 XMP, TXT, EMBED = {"sidecar": "xmp"}, {"sidecar": "txt"}, {"embed": True}
 KINDS = pytest.mark.parametrize("kind", [XMP, TXT, EMBED], ids=["xmp", "txt", "embed"])

@@ -38,7 +38,7 @@ def test_the_snippets_run(
     monkeypatch.chdir(tmp_path)
     toy_recipe = partial(neighbourcap.load_recipe, backbone=str(backbone_dir), max_steps=2, **toy_world.SETTINGS)
     monkeypatch.setattr(neighbourcap, "load_recipe", toy_recipe)
-    monkeypatch.setattr(import_module("neighbourcap.inference.pipeline"), "STARTER_FOLDER", starter)
+    monkeypatch.setattr(import_module("neighbourcap.captioning.pipeline"), "STARTER_FOLDER", starter)
     monkeypatch.setattr(FORMATS, "_parts", dict(FORMATS._parts))
     exec("\n".join(snippets_of(page)), {"__name__": "manual"})
 

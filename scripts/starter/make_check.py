@@ -16,8 +16,8 @@ from neighbourcap.data.extraction import CachedSplit, cache_features
 from neighbourcap.data.new_extractor import new_extractor
 from neighbourcap.data.text.word_vectors import word_vectors
 from neighbourcap.models.aia.configuration_aia import AiAConfig
+from neighbourcap.photos.text_tower import TextTower
 from neighbourcap.text.words import caption_words
-from neighbourcap.vision.text_tower import TextTower
 
 from .fit_check import Labels, fit_blanks, fit_judges, listed_rows, new_check, said, save_check
 from .links import usual_links

@@ -6,8 +6,8 @@ import numpy as np
 from datasets import Dataset
 
 from neighbourcap.data.extraction import CachedSplit
-from neighbourcap.data.feature_cache import FeatureCache
-from neighbourcap.vision.feature_spec import FeatureSpec
+from neighbourcap.photos.cache.feature_cache import FeatureCache
+from neighbourcap.photos.feature_spec import FeatureSpec
 
 WORDS = [f"w{rank}" for rank in range(2550)]
 CAPTIONS_PER_IMAGE, WIDTH = 5, 768

@@ -11,9 +11,9 @@ from PIL import Image
 from transformers import AutoConfig
 
 import neighbourcap
-from neighbourcap.vision.downloads import weights_source
-from neighbourcap.vision.extractor import quiet_transformers
-from neighbourcap.vision.families import family_of
+from neighbourcap.photos.downloads import weights_source
+from neighbourcap.photos.extractor import quiet_transformers
+from neighbourcap.photos.families import family_of
 
 from .updown import Work
 

@@ -12,11 +12,11 @@ import torch
 from neighbourcap import AiAConfig, CaptionTrainingArguments
 from neighbourcap.data.processes import Processes
 from neighbourcap.metrics.reward import CiderReward
+from neighbourcap.photos.extractor import RegionExtractor
+from neighbourcap.photos.feature_spec import FeatureSpec
 from neighbourcap.training.loop.stepper import Stepper
 from neighbourcap.training.model_setup import new_model
 from neighbourcap.training.objectives import CrossEntropy, SelfCritical
-from neighbourcap.vision.extractor import RegionExtractor
-from neighbourcap.vision.feature_spec import FeatureSpec
 
 from . import made_up
 

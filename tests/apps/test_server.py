@@ -30,7 +30,7 @@ from neighbourcap.apps.server import admission
 from neighbourcap.apps.server.batching import Batcher
 from neighbourcap.apps.server.json_answers import json_answer
 from neighbourcap.cli.main import main
-from neighbourcap.data import read_ahead
+from neighbourcap.photos import read_ahead
 
 LESSON = "A striped quokka."
 

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from neighbourcap.captioning.evidence import describe_truth
 from neighbourcap.checking.keywords import keywords_of
 from neighbourcap.checking.word_check import stored_check
-from neighbourcap.inference.evidence import describe_truth
 
 
 def test_compounds_plurals_and_synonyms_are_one_claim_each():

@@ -9,8 +9,8 @@ from exif import contents, description, edit, needs_exiftool, tags
 
 import neighbourcap
 from neighbourcap.cli.main import main
-from neighbourcap.data.metadata.fields import text_digest
-from neighbourcap.vision.extractor import RegionExtractor
+from neighbourcap.photos.extractor import RegionExtractor
+from neighbourcap.photos.metadata.fields import text_digest
 
 STORED = Path(__file__).parents[1] / "stored"
 

@@ -13,7 +13,7 @@ import neighbourcap
 from neighbourcap import NeighbourcapError
 from neighbourcap.cli.main import main
 from neighbourcap.data.extraction import cache_features
-from neighbourcap.vision.extractor import RegionExtractor
+from neighbourcap.photos.extractor import RegionExtractor
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from PIL import Image
 from neighbourcap.data import loading
 from neighbourcap.data.loading import load_captions, load_references
 from neighbourcap.errors import DataError
-from neighbourcap.vision.region_files import read_regions
+from neighbourcap.photos.region_files import read_regions
 
 SHARED = Path(__file__).parents[3] / "shared" / "data"
 

@@ -6,8 +6,8 @@ import pytest
 from photo_library import draw
 from PIL import Image
 
-from neighbourcap.data.metadata import reading
-from neighbourcap.data.metadata.exiftool import ExifTool
+from neighbourcap.photos.metadata import reading
+from neighbourcap.photos.metadata.exiftool import ExifTool
 
 
 class BrightnessCaptioner:

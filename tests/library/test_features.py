@@ -15,15 +15,15 @@ from PIL import Image
 
 import neighbourcap
 from neighbourcap.cli.main import main
-from neighbourcap.data import known_photos
 from neighbourcap.data.extraction import cache_features
-from neighbourcap.data.photo_paths import photo_of
 from neighbourcap.errors import ImageError, StorageError
 from neighbourcap.library import workers
 from neighbourcap.library.features import photo_regions
 from neighbourcap.library.inputs import find_inputs
 from neighbourcap.library.job import Counts, caption_files
-from neighbourcap.vision.extractor import RegionExtractor
+from neighbourcap.memory.photo_paths import photo_of
+from neighbourcap.photos.cache import known_photos
+from neighbourcap.photos.extractor import RegionExtractor
 
 
 @pytest.fixture(autouse=True)

@@ -13,9 +13,9 @@ from photo_library import EMBED, XMP, draw, place, run
 from PIL import Image
 
 import neighbourcap
-from neighbourcap.data.metadata import reading
 from neighbourcap.errors import ImageError
 from neighbourcap.library import inside_photo
+from neighbourcap.photos.metadata import reading
 
 pytestmark = [needs_exiftool, pytest.mark.usefixtures("one_exiftool")]
 

@@ -12,9 +12,9 @@ from exif import DARKTABLE, edit, needs_exiftool, tags
 from photo_library import draw
 
 from neighbourcap import undo_captions
-from neighbourcap.data.known_photos import KnownPhotos
 from neighbourcap.library.deciding import Writing
 from neighbourcap.library.library import Library
+from neighbourcap.photos.cache.known_photos import KnownPhotos
 
 pytestmark = [needs_exiftool, pytest.mark.usefixtures("one_exiftool")]
 PHOTOS = ("a.jpg", "b.heic", "c.png", "d.jpg")  # the last has a RAW file

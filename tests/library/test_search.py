@@ -14,10 +14,10 @@ from neighbourcap.cli.main import main
 from neighbourcap.library.likeness import Keys
 from neighbourcap.library.search import PhotoIndex
 from neighbourcap.library.search_query import read_query
-from neighbourcap.memory.names import Name
-from neighbourcap.retrieval.background import Whitening
-from neighbourcap.vision.extractor import RegionExtractor
-from neighbourcap.vision.text_tower import TextTower
+from neighbourcap.memory.names.background import Whitening
+from neighbourcap.memory.names.stored import Name
+from neighbourcap.photos.extractor import RegionExtractor
+from neighbourcap.photos.text_tower import TextTower
 
 NAMES = [Name(text, "", kind=kind) for text, kind in [("Rex", "dog"), ("Rex Jr.", "dog"), ("Rose", "cat")]]
 NAMES += [Name("Zoë", "", kind="owl"), Name("小白", "", kind="cat"), Name("C++", "")]

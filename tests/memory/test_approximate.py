@@ -4,8 +4,8 @@ from damage import drop_checksums, flip_bit
 
 from neighbourcap import NeighbourcapError, NeighbourMemory, remove_from_memory
 from neighbourcap.memory.memory import Identity
-from neighbourcap.vision.extractor import RegionExtractor
-from neighbourcap.vision.feature_spec import FeatureSpec
+from neighbourcap.photos.extractor import RegionExtractor
+from neighbourcap.photos.feature_spec import FeatureSpec
 
 WIDTH = 32
 

@@ -6,8 +6,8 @@ from damage import drop_checksums, flip_bit, put_nan
 
 from neighbourcap import NeighbourcapError, NeighbourMemory
 from neighbourcap.memory.memory import Identity
-from neighbourcap.vision.extractor import RegionExtractor
-from neighbourcap.vision.feature_spec import FeatureSpec
+from neighbourcap.photos.extractor import RegionExtractor
+from neighbourcap.photos.feature_spec import FeatureSpec
 
 SPEC = FeatureSpec(6, "a/backbone", "abc", {}, grid=4, pooled=True, objects=False)
 

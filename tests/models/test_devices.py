@@ -3,7 +3,7 @@ import torch
 import toy_world
 
 import neighbourcap
-from neighbourcap.acceleration.devices import choose_device
+from neighbourcap.photos.acceleration.devices import choose_device
 
 HAS_GPU = torch.cuda.is_available() or torch.backends.mps.is_available()
 

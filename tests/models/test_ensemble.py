@@ -8,7 +8,7 @@ from transformers import AutoModelForImageTextToText, AutoProcessor, pipeline
 import neighbourcap
 from neighbourcap import CaptionEnsemble, NeighbourcapError
 from neighbourcap.cli.main import main
-from neighbourcap.vision.extractor import RegionExtractor
+from neighbourcap.photos.extractor import RegionExtractor
 
 
 @pytest.fixture(scope="module")

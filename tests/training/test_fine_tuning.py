@@ -8,7 +8,7 @@ import toy_world
 
 import neighbourcap
 from neighbourcap.cli.main import main
-from neighbourcap.decoding.search import PLAIN_SEARCH
+from neighbourcap.models.search.search import PLAIN_SEARCH
 
 
 def tune(data, start, folder, **settings):
@@ -54,7 +54,7 @@ def test_the_scores_say_whether_the_model_improved(model_dir, toy_dir, tmp_path,
 
 def test_a_model_stays_where_the_user_put_it(model_dir, toy_data, tmp_path, monkeypatch):
     model = neighbourcap.pipeline(model_dir).model.to("cpu")
-    monkeypatch.setattr("neighbourcap.acceleration.devices._best_kind", lambda: "meta")  # in place of a GPU
+    monkeypatch.setattr("neighbourcap.photos.acceleration.devices._best_kind", lambda: "meta")  # in place of a GPU
     args = neighbourcap.CaptionTrainingArguments(tmp_path, max_steps=1)
     trainer = neighbourcap.CaptionTrainer(model, args, toy_data["train"], toy_data["validation"])
     assert trainer.train()["cider"] == trainer.evaluate()["cider"]

@@ -22,7 +22,7 @@ from transformers import TrainerCallback
 from neighbourcap import CaptionPipeline, CaptionTrainer, CaptionTrainingArguments, load_captions
 from neighbourcap.cli.main import main
 from neighbourcap.data.collator import Collator
-from neighbourcap.data.feature_cache import FeatureCache
+from neighbourcap.photos.cache.feature_cache import FeatureCache
 
 def watch(owner, method, describe):
     real = getattr(owner, method)

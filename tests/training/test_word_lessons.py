@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from neighbourcap.retrieval.keywords import KeywordIndex
+from neighbourcap.memory.keywords import KeywordIndex
 from neighbourcap.text.keywords import Keyword
 from neighbourcap.training.caption_choice import as_sentence, typical_captions
 from neighbourcap.training.word_lessons import WordLessons, holds, swapped

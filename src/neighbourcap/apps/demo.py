@@ -5,8 +5,8 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from ..captioning.pipeline import CaptionPipeline, pipeline
 from ..errors import NeighbourcapError, SettingError, import_extra
-from ..inference.pipeline import CaptionPipeline, pipeline
 from .explanation import render_evidence, section_of
 from .showing import message_about
 from .teacher import Teacher

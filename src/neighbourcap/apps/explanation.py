@@ -11,13 +11,13 @@ import jinja2
 import numpy as np
 from PIL import Image
 
-from ..data.photo_paths import photo_of
+from ..captioning.pipeline import CaptionPipeline, pipeline
 from ..errors import ImageError, SettingError
-from ..inference.pipeline import CaptionPipeline, pipeline
 from ..memory.editing import entries_named
+from ..memory.photo_paths import photo_of
+from ..photos.feature_spec import FeatureSpec
+from ..photos.images import read_image
 from ..storage import write_text
-from ..vision.feature_spec import FeatureSpec
-from ..vision.images import read_image
 from .showing import printable, small_jpeg
 from .verdict import that_mattered, verdict_of
 

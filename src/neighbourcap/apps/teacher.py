@@ -6,15 +6,15 @@ from pathlib import Path
 
 import datasets
 
-from ..data.memory_edits import add_to_memory, remove_from_memory
-from ..data.new_entries import checked_captions
+from ..captioning.pipeline import CaptionPipeline
 from ..errors import SettingError, StorageError
-from ..inference.pipeline import CaptionPipeline
 from ..memory.editing import as_taught, compacted, entries_named, without
 from ..memory.folder import MANIFEST, edit_lock, is_vacant, remove_unused, why_read_only
 from ..memory.memory import NeighbourMemory
 from ..memory.segment import MemoryEntry
 from ..storage import digest_file
+from ..teaching.memory_edits import add_to_memory, remove_from_memory
+from ..teaching.new_entries import checked_captions
 from .showing import printable
 
 _KEY = re.compile(r"(.*)-([0-9a-f]{8})(\.[^.]*)?", re.DOTALL)

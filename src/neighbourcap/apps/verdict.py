@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from ..inference.evidence import doubt_of
+from ..captioning.evidence import doubt_of
 
 _LEVELS = ("doubtful", "check", "likely", "taught")
 Result = Mapping[str, Any]  # the pipeline's, with `return_neighbours` and `return_names`

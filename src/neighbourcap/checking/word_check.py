@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..checksums import check_tensors
+from ..photos.feature_spec import FeatureSpec
 from ..storage import naming_damage
-from ..vision.feature_spec import FeatureSpec
 from .lexicon import COLOURS, Lexicon
 from .sight import BLANKS, Language, Sight
 from .usage import Usage

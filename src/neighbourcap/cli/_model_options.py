@@ -8,7 +8,7 @@ from ..errors import unknown_choice
 if TYPE_CHECKING:
     import torch
 
-    from ..inference.pipeline import CaptionPipeline
+    from ..captioning.pipeline import CaptionPipeline
     from ..models.captioner import Captioner
 
 
@@ -29,7 +29,7 @@ def _words(text: str) -> list[str]:
 
 
 def _precision(text: str) -> str:
-    from ..vision.feature_spec import PRECISIONS
+    from ..photos.feature_spec import PRECISIONS
 
     if text not in PRECISIONS:
         raise argparse.ArgumentTypeError(str(unknown_choice("precision", text, PRECISIONS)))
@@ -91,8 +91,8 @@ def load_model(args: argparse.Namespace) -> "Captioner":
 
 
 def generation_options(args: argparse.Namespace) -> dict[str, Any]:
-    from ..decoding.search import PLAIN_SEARCH, guide_options
     from ..models.families import steering_arguments
+    from ..models.search.search import PLAIN_SEARCH, guide_options
 
     names = ("num_beams", "length_penalty", *steering_arguments(), *guide_options())
     values = {name: getattr(args, name, None) for name in names}
@@ -101,7 +101,7 @@ def generation_options(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def load_pipeline(args: argparse.Namespace, **options: Any) -> "CaptionPipeline":
-    from ..inference.pipeline import CaptionPipeline
+    from ..captioning.pipeline import CaptionPipeline
 
     options |= generation_options(args)
     return CaptionPipeline(load_model(args), device=args.device, batch_size=args.batch_size, **options)

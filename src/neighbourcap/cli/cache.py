@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..data.feature_cache import cache_root, list_caches, prune_cache
+    from ..photos.cache.feature_cache import cache_root, list_caches, prune_cache
 
     if args.action == "prune":
         if not args.ids and not args.all:
@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
             if args.all or cache["id"] in args.ids or cache["backbone"] in args.ids:
                 prune_cache(cache["id"], args.cache_dir)
         if caches:
-            from ..data.known_photos import KnownPhotos
+            from ..photos.cache.known_photos import KnownPhotos
 
             KnownPhotos(args.cache_dir).forget_missing_files()
     caches = list(list_caches(args.cache_dir))

@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..inference.evidence import doubt_of
+    from ..captioning.evidence import doubt_of
     from ..library.captioning import caption_photos
     from ..library.deciding import keywords_of
 

@@ -22,9 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from ..captioning.evaluation import cached_splits, predict, score_predictions
     from ..data.loading import load_captions
     from ..data.processes import Processes
-    from ..inference.evaluation import cached_splits, predict, score_predictions
     from ..library.coco_results import write_coco_results
 
     if args.output and (args.output.is_dir() or args.output.suffix.lower() != ".json"):

@@ -63,9 +63,9 @@ def _result(args: argparse.Namespace) -> dict[str, Any]:
     if args.action == "info":
         memory = memory_contents(args.memory)
         return memory.info() | ({"ids": memory.image_ids} if args.ids else {})
-    from ..data.memory_edits import add_to_memory, build_memory, remove_from_memory
-    from ..data.memory_export import export_memory
-    from ..vision.images import IMAGE_SUFFIXES
+    from ..photos.images import IMAGE_SUFFIXES
+    from ..teaching.memory_edits import add_to_memory, build_memory, remove_from_memory
+    from ..teaching.memory_export import export_memory
 
     if args.action == "export":
         return export_memory(args.memory, args.output_dir, image_dir=args.image_dir, cache_dir=args.cache_dir)

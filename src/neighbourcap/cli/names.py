@@ -40,10 +40,10 @@ def _result(args: argparse.Namespace) -> Any:
 
     if args.action == "list":
         return [name.info() for name in memory_contents(args.memory).names]
-    from ..data.name_edits import remove_name
+    from ..teaching.name_edits import remove_name
 
     if args.action == "remove":
         return remove_name(args.memory, args.name)
-    from ..inference.teaching import add_name
+    from ..teaching.names import add_name
 
     return add_name(args.memory, args.name, args.photos, kind=args.kind, not_photos=args.not_photos, model=args.model)

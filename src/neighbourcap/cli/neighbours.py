@@ -25,8 +25,8 @@ def run(args: argparse.Namespace) -> int:
     from ..data.extraction import cache_features
     from ..data.loading import load_captions
     from ..data.new_extractor import new_extractor
-    from ..inference.neighbour_report import plot_cider_by_count, report_neighbours
     from ..models.configuration_base import CaptionConfig
+    from ..training.neighbour_report import plot_cider_by_count, report_neighbours
 
     if args.output.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise SettingError(f"--output must be a .png, .svg or .pdf file, not {args.output}.")

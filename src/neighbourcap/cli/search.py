@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..inference.pipeline import pipeline
+    from ..captioning.pipeline import pipeline
     from ..library.search import PhotoIndex, check_search
 
     check_search(args.query, args.paths, args.top)  # before the model, which takes a while to load

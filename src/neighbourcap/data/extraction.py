@@ -13,11 +13,11 @@ from tqdm.auto import tqdm
 
 from ..errors import DataError, ImageError
 from ..memory.memory import Identity
-from ..vision.extractor import RegionExtractor
-from .feature_cache import CacheDir, FeatureCache
+from ..memory.photo_paths import note_paths
+from ..photos.cache.feature_cache import CacheDir, FeatureCache
+from ..photos.cache.known_photos import KnownPhotos
+from ..photos.extractor import RegionExtractor
 from .image_sources import ImageSources
-from .known_photos import KnownPhotos
-from .photo_paths import note_paths
 from .processes import Processes
 
 logger = logging.getLogger(__name__)

@@ -5,10 +5,10 @@ import numpy as np
 from datasets import Dataset, Image
 
 from ..errors import DataError, ImageError
+from ..photos.cache.known_photos import KnownPhotos, PhotoId
+from ..photos.images import IMAGE_SUFFIXES
+from ..photos.region_files import read_regions
 from ..storage import digest_bytes
-from ..vision.images import IMAGE_SUFFIXES
-from ..vision.region_files import read_regions
-from .known_photos import KnownPhotos, PhotoId
 
 
 def _photo_column(dataset: Dataset) -> str | None:

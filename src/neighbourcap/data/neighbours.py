@@ -9,10 +9,10 @@ from tqdm.auto import tqdm
 
 from ..errors import DataError, SettingError
 from ..memory.memory import NO_NEIGHBOUR, NeighbourMemory
+from ..photos.cache.feature_cache import CacheDir
+from ..photos.cache.known_photos import KnownPhotos
 from ..storage import unique_name
 from .extraction import CachedSplit, cache_features
-from .feature_cache import CacheDir
-from .known_photos import KnownPhotos
 
 _SEARCH_BATCH = 256
 _COLUMNS = {

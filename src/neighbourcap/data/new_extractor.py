@@ -4,12 +4,12 @@ import statistics
 
 from datasets import Dataset
 
-from ..acceleration.siglip import QuickSiglip
 from ..errors import DataError, ImageError
 from ..models.configuration_base import CaptionConfig
-from ..vision.extractor import RegionExtractor
-from ..vision.feature_spec import FeatureSpec
-from ..vision.region_files import read_regions
+from ..photos.acceleration.siglip import QuickSiglip
+from ..photos.extractor import RegionExtractor
+from ..photos.feature_spec import FeatureSpec
+from ..photos.region_files import read_regions
 
 _WIDTH_SAMPLE = 25
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from ..acceleration.devices import choose_device
+from ..photos.acceleration.devices import choose_device
 
 Item = TypeVar("Item")
 # One process may extract or score for hours while the others wait.

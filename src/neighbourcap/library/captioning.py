@@ -12,9 +12,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..captioning.pipeline import CaptionPipeline, pipeline
 from ..data.text.keywords import add_keywords
 from ..errors import ImageError, SettingError
-from ..inference.pipeline import CaptionPipeline, pipeline
 from ..memory.folder import why_read_only
 from ..models.stored_files import STARTER, STARTER_FOLDER
 from ..storage import digest_json

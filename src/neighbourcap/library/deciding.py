@@ -4,12 +4,12 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from ..data.metadata.fields import DESCRIPTION, plain
-from ..data.metadata.mark import BY_HAND, Origin
-from ..data.metadata.text_marks import on_first_line
-from ..data.metadata.texts import Texts
-from ..data.metadata.xmp import NOT_XML
 from ..errors import SettingError, unknown_choice
+from ..photos.metadata.fields import DESCRIPTION, plain
+from ..photos.metadata.mark import BY_HAND, Origin
+from ..photos.metadata.text_marks import on_first_line
+from ..photos.metadata.texts import Texts
+from ..photos.metadata.xmp import NOT_XML
 from .merging import following, marked, with_our_keywords, without_appended
 from .photo import Target
 from .sink import Row

@@ -12,13 +12,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..data.feature_cache import CacheDir, FeatureCache
-from ..data.known_photos import KnownPhotos, PhotoId
-from ..data.read_ahead import read_ahead, room_to_decode
+from ..captioning.pipeline import CaptionPipeline
 from ..errors import DataError, ImageError, StorageError
-from ..inference.pipeline import CaptionPipeline
 from ..models.images import PreparedImage
-from ..vision.extractor import RegionExtractor
+from ..photos.cache.feature_cache import CacheDir, FeatureCache
+from ..photos.cache.known_photos import KnownPhotos, PhotoId
+from ..photos.extractor import RegionExtractor
+from ..photos.read_ahead import read_ahead, room_to_decode
 from .inputs import Input, OnUnreadable, prepared
 
 logger = logging.getLogger(__name__)

@@ -9,10 +9,10 @@ from typing import Any
 
 from ..data.coco_ids import image_id_of
 from ..errors import DataError, ImageError, SettingError
-from ..vision.folders import walk_files
-from ..vision.images import IMAGE_SUFFIXES, read_image
-from ..vision.raw_pairs import RawPairs
-from ..vision.region_files import is_region_file, read_regions, region_entries
+from ..photos.folders import walk_files
+from ..photos.images import IMAGE_SUFFIXES, read_image
+from ..photos.raw_pairs import RawPairs
+from ..photos.region_files import is_region_file, read_regions, region_entries
 
 logger = logging.getLogger(__name__)
 _SIDECAR_SUFFIXES = (".xmp", ".caption")  # a .txt file may be anything

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from ..data.known_photos import KnownPhotos
-from ..data.metadata.fields import EXIF_DESCRIPTION, IPTC_CAPTION, IPTC_KEYWORDS, readable
-from ..data.metadata.reading import Inside, PhotoReader
-from ..data.metadata.texts import Texts
+from ..photos.cache.known_photos import KnownPhotos
+from ..photos.metadata.fields import EXIF_DESCRIPTION, IPTC_CAPTION, IPTC_KEYWORDS, readable
+from ..photos.metadata.reading import Inside, PhotoReader
+from ..photos.metadata.texts import Texts
 from . import read_back
 from .containers import CONTAINERS, EXTENDED_XMP, exiftool_needed, parts_of
 from .merging import leaving

@@ -13,10 +13,10 @@ from typing import Any, Protocol
 
 from tqdm import tqdm
 
-from ..data.feature_cache import CacheDir
+from ..captioning.pipeline import CaptionPipeline
 from ..errors import DataError, ImageError, SettingError
-from ..inference.pipeline import CaptionPipeline
-from ..vision.raw_pairs import RawPairs
+from ..photos.cache.feature_cache import CacheDir
+from ..photos.raw_pairs import RawPairs
 from .drive_watch import DriveWatch
 from .features import PhotoFeatures
 from .formats import COLUMNS, EVIDENCE_COLUMNS

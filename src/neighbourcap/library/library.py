@@ -13,15 +13,15 @@ from typing import Any, Self
 
 from tqdm import tqdm
 
-from ..data.metadata.fields import plain
-from ..data.metadata.mark import BY_HAND, Origin
-from ..data.metadata.reading import PhotoReader
-from ..data.metadata.texts import Texts
-from ..data.metadata.xmp import NOT_XML
 from ..errors import DataError, ImageError, SettingError, unknown_choice
+from ..photos.folders import managed_folder_of
+from ..photos.metadata.fields import plain
+from ..photos.metadata.mark import BY_HAND, Origin
+from ..photos.metadata.reading import PhotoReader
+from ..photos.metadata.texts import Texts
+from ..photos.metadata.xmp import NOT_XML
+from ..photos.raw_pairs import RawPairs
 from ..text.caption_limits import MAX_CAPTION_CHARACTERS
-from ..vision.folders import managed_folder_of
-from ..vision.raw_pairs import RawPairs
 from . import runs
 from .darktable import edited_in_darktable
 from .deciding import Writing, keywords_of

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..memory.names import Name
-from ..retrieval.background import Whitening
-from ..retrieval.names import Recogniser
+from ..memory.names.background import Whitening
+from ..memory.names.recognising import Recogniser
+from ..memory.names.stored import Name
 
 _ROWS_AT_ONCE = 4096
 _FEWEST_CANDIDATES = 2000

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from ..data.metadata.fields import (
+from ..photos.metadata.fields import (
     ALT_TEXT,
     COPIES,
     DESCRIPTION,
@@ -19,9 +19,9 @@ from ..data.metadata.fields import (
     readable,
     text_digest,
 )
-from ..data.metadata.mark import Mark, Words
-from ..data.metadata.texts import Texts
-from ..data.metadata.xmp import NOT_XML
+from ..photos.metadata.mark import Mark, Words
+from ..photos.metadata.texts import Texts
+from ..photos.metadata.xmp import NOT_XML
 
 MAX_ALT_TEXT_CHARACTERS = 250
 _MOST_IPTC_BYTES = 2000

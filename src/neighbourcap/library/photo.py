@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from ..data.metadata.fields import DESCRIPTION, TIFF_DESCRIPTION, TRANSLATION, plain, text_digest
-from ..data.metadata.mark import BY_HAND, Mark
-from ..data.metadata.texts import Texts
+from ..photos.metadata.fields import DESCRIPTION, TIFF_DESCRIPTION, TRANSLATION, plain, text_digest
+from ..photos.metadata.mark import BY_HAND, Mark
+from ..photos.metadata.texts import Texts
 from .inside_photo import InsidePhoto
 from .merging import marked, with_caption, with_field, with_hidden_keywords
 from .place import Place

@@ -7,16 +7,16 @@ from contextlib import suppress
 from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 
-from ..data.known_photos import KnownPhotos, PhotoId
-from ..data.metadata.mark import Mark, Origin
-from ..data.metadata.reading import PhotoReader
-from ..data.metadata.text_marks import MARKS_FOLDER, mark_path, next_mark_path
-from ..data.takeout import TakeoutDescriptions
 from ..errors import ImageError, SettingError
+from ..photos.cache.known_photos import KnownPhotos, PhotoId
+from ..photos.folders import walk_paths
+from ..photos.images import RAW_SUFFIXES
+from ..photos.metadata.mark import Mark, Origin
+from ..photos.metadata.reading import PhotoReader
+from ..photos.metadata.takeout import TakeoutDescriptions
+from ..photos.metadata.text_marks import MARKS_FOLDER, mark_path, next_mark_path
+from ..photos.raw_files import is_raw
 from ..storage import digest_file, digest_json
-from ..vision.folders import walk_paths
-from ..vision.images import RAW_SUFFIXES
-from ..vision.raw_files import is_raw
 from .inputs import Input, is_folder
 from .inside_photo import InsidePhoto
 from .photo import Photo, Target

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Protocol
 
-from ..data.metadata.texts import Texts
+from ..photos.metadata.texts import Texts
 from .replacing import Replacement, Version
 
 

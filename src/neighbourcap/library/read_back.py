@@ -8,10 +8,10 @@ from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import cast
 
-from ..data.metadata.exiftool import ExifTool, Tags
-from ..data.metadata.fields import ALT_TEXT, CAPTIONS, MARK, TRANSLATION, XMP_LISTS, XMP_TEXTS, plain
-from ..data.metadata.texts import Texts
-from ..data.metadata.xmp import Packet
+from ..photos.metadata.exiftool import ExifTool, Tags
+from ..photos.metadata.fields import ALT_TEXT, CAPTIONS, MARK, TRANSLATION, XMP_LISTS, XMP_TEXTS, plain
+from ..photos.metadata.texts import Texts
+from ..photos.metadata.xmp import Packet
 from ..storage import digest_bytes
 from .containers import OLDER_METADATA, XMP, parts_of
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote_to_bytes
 
-from ..data.metadata.mark import Origin
 from ..errors import StorageError
+from ..photos.metadata.mark import Origin
 from ..storage import atomic_path, read_json
 from .formats import COLUMNS, EVIDENCE_COLUMNS
 

@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..data.metadata.text_marks import MARKS_FOLDER
 from ..errors import SettingError, StorageError
+from ..photos.metadata.text_marks import MARKS_FOLDER
 from ..storage import read_json
 from .photo_finder import PLACES, folders_in
 from .text_sidecar import store_hidden

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from ..captioning.pipeline import CaptionPipeline, pipeline
 from ..errors import DataError, SettingError
-from ..inference.pipeline import CaptionPipeline, pipeline
 from ..memory.memory import NeighbourMemory
+from ..memory.names.background import Whitening
 from ..memory.search import retrieval_key
 from ..models.images import extract_regions
 from ..models.stored_files import open_memory
-from ..retrieval.background import Whitening
-from ..vision.text_tower import TextTower
+from ..photos.text_tower import TextTower
 from .features import photo_regions
 from .inputs import AnyPaths, Input, check_paths, paths_of
 from .library import Library

@@ -10,9 +10,9 @@ from typing import Any
 import regex
 
 from ..errors import ImageError, SettingError
-from ..memory.names import Name
+from ..memory.names.stored import Name
+from ..photos.images import IMAGE_SUFFIXES
 from ..text.articles import article_for
-from ..vision.images import IMAGE_SUFFIXES
 
 MOST_CHARACTERS = 1000
 _QUOTES = '"“”„'

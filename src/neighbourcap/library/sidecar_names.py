@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..data.formats.values import fold
-from ..data.metadata.texts import Texts
-from ..vision.images import IMAGE_SUFFIXES, RAW_SUFFIXES
+from ..photos.images import IMAGE_SUFFIXES, RAW_SUFFIXES
+from ..photos.metadata.texts import Texts
 from .replacing import left_alone, remove_if_abandoned, version_of
 from .text_sidecar import TextSidecar
 from .xmp_sidecar import FOR_EXTENSION, XmpSidecar

@@ -11,10 +11,10 @@ from typing import Any
 import filelock
 
 from ..data.coco_ids import coco_id
-from ..data.known_photos import KnownPhotos
-from ..data.metadata.fields import plain
-from ..data.metadata.mark import Origin
 from ..errors import ImageError, SettingError, StorageError
+from ..photos.cache.known_photos import KnownPhotos
+from ..photos.metadata.fields import plain
+from ..photos.metadata.mark import Origin
 from ..storage import digest_bytes, digest_json
 from .formats import COLUMNS, format_for
 from .inputs import Input, place_of

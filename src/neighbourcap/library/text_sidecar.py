@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..data.metadata.fields import DESCRIPTION, SUBJECT
-from ..data.metadata.text_marks import joined, mark_path, marked_texts, next_mark_path
-from ..data.metadata.texts import Texts
+from ..photos.metadata.fields import DESCRIPTION, SUBJECT
+from ..photos.metadata.text_marks import joined, mark_path, marked_texts, next_mark_path
+from ..photos.metadata.texts import Texts
 from .replacing import ChangedMeanwhileError, Replacement, Version, share_like, version_of
 
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from ..data.metadata.fields import XMP_LISTS, XMP_TEXTS
-from ..data.metadata.reading import PhotoReader
-from ..data.metadata.text_marks import MARKS_FOLDER, mark_path, next_mark_path
-from ..data.metadata.texts import Texts
-from ..data.metadata.xmp import NAMESPACES
 from ..errors import DataError, ImageError
-from ..vision.folders import walk_files
+from ..photos.folders import walk_files
+from ..photos.metadata.fields import XMP_LISTS, XMP_TEXTS
+from ..photos.metadata.reading import PhotoReader
+from ..photos.metadata.text_marks import MARKS_FOLDER, mark_path, next_mark_path
+from ..photos.metadata.texts import Texts
+from ..photos.metadata.xmp import NAMESPACES
 from .inputs import AnyPaths, Input, check_paths, is_folder, paths_of, place_of
 from .library import Library
 from .photo import Target

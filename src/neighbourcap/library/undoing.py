@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ..data.metadata.fields import ALT_TEXT, COPIES, DESCRIPTION, plain, readable, text_digest
-from ..data.metadata.mark import BY_HAND, Mark
-from ..data.metadata.texts import Texts
+from ..photos.metadata.fields import ALT_TEXT, COPIES, DESCRIPTION, plain, readable, text_digest
+from ..photos.metadata.mark import BY_HAND, Mark
+from ..photos.metadata.texts import Texts
 from .merging import marked, without_our_keywords
 
 _WRITTEN = (DESCRIPTION, *COPIES, ALT_TEXT)

@@ -19,8 +19,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..captioning.pipeline import CaptionPipeline
 from ..errors import NeighbourcapError
-from ..inference.pipeline import CaptionPipeline
 from ..models.images import PreparedImage
 from .inputs import Input
 

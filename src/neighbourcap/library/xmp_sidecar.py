@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..data.metadata.exiftool import Tags
-from ..data.metadata.fields import ALT_TEXT, MARK, UNREADABLE, XMP_LISTS, XMP_TEXTS, readable
-from ..data.metadata.mark import Mark
-from ..data.metadata.reading import Inside, read_xmp
-from ..data.metadata.texts import Texts, is_default
-from ..data.metadata.xmp import DEFAULT_LANGUAGE, NOT_XML, Item, Packet
+from ..photos.metadata.exiftool import Tags
+from ..photos.metadata.fields import ALT_TEXT, MARK, UNREADABLE, XMP_LISTS, XMP_TEXTS, readable
+from ..photos.metadata.mark import Mark
+from ..photos.metadata.reading import Inside, read_xmp
+from ..photos.metadata.texts import Texts, is_default
+from ..photos.metadata.xmp import DEFAULT_LANGUAGE, NOT_XML, Item, Packet
 from .merging import marked, unknown_encoding
 from .read_back import check_texts
 from .replacing import Replacement, Version

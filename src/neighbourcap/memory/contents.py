@@ -10,7 +10,7 @@ from ..errors import StorageError, unknown_choice
 from .approximate import Codes
 from .distances import METRICS
 from .folder import MANIFEST, read_manifest
-from .names import Name, name_file
+from .names.stored import Name, name_file
 from .search import uses_faiss
 from .segment import Segment
 

@@ -10,7 +10,7 @@ from typing import Any
 from ..errors import StorageError
 from ..storage import PARTIAL_PREFIX, check_format, hold_lock, read_json, remove_partials
 from .approximate import index_files
-from .names import name_file
+from .names.stored import name_file
 from .segment import segment_files
 
 logger = logging.getLogger(__name__)

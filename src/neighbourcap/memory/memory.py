@@ -14,15 +14,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import DataError, SettingError, unknown_choice
+from ..photos.extractor import RegionExtractor
+from ..photos.feature_spec import FeatureSpec
 from ..storage import digest_json, write_json
-from ..vision.extractor import RegionExtractor
-from ..vision.feature_spec import FeatureSpec
 from .approximate import ApproximateIndex, Codes, indexed
 from .contents import Contents, naming_manifest
 from .distances import METRICS
 from .folder import MANIFEST, edit_lock, read_manifest, remove_unused
 from .hubness import HubCorrectedIndex
-from .names import Name
+from .names.stored import Name
 from .search import ExactIndex, Index, retrieval_key
 from .segment import MemoryEntry, Segment
 

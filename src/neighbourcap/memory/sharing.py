@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .editing import rewritten, without
 from .memory import NeighbourMemory, hidden_group
-from .names import NamedPhoto
+from .names.stored import NamedPhoto
 from .segment import MemoryEntry, Segment
 
 # COCO's ids have at most 7 digits. Longer numbers are the dates and times that cameras name files by.

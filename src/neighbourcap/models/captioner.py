@@ -9,18 +9,18 @@ from torch import Tensor
 from transformers import GenerationConfig, GenerationMixin
 
 from ..checking.word_check import NO_CHECK
-from ..decoding.guide import Request
-from ..decoding.search import Search, guide_options
-from ..decoding.settings import SearchSettings
 from ..errors import SettingError
 from ..memory.memory import Identity, NeighbourMemory
+from ..photos.extractor import RegionExtractor
 from ..text.caption_encoder import CaptionEncoder
 from ..text.tokenizers import SpecialTokens
-from ..vision.extractor import RegionExtractor
 from .families import steering_arguments
 from .images import extract_regions, prepare_image, prepare_pixels
 from .processing import CaptionProcessor
 from .saving import StoredModel
+from .search.guide import Request
+from .search.search import Search, guide_options
+from .search.settings import SearchSettings
 from .values import Encoding
 
 _DEFAULT_MAX_TOKENS = 30

@@ -7,9 +7,9 @@ from transformers import PreTrainedConfig
 
 from ..errors import SettingError, unknown_choice
 from ..memory.distances import METRICS
+from ..photos.feature_spec import PRECISIONS
 from ..storage import check_format
 from ..text.tokenizers import TOKENIZER_TYPES, SpecialTokens
-from ..vision.feature_spec import PRECISIONS
 from .stored_files import BACKBONE_FOLDER, MEMORY_FOLDER
 
 RUN_FOLDER = "../"  # a checkpoint refers to its run's memory and backbone

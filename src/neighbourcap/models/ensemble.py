@@ -15,9 +15,9 @@ from transformers import CONFIG_MAPPING, MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
 
 from ..errors import SettingError, StorageError
 from ..memory.memory import Identity, NeighbourMemory
+from ..photos.extractor import RegionExtractor
 from ..storage import check_format, read_json
 from ..text.caption_encoder import IGNORED_LABEL
-from ..vision.extractor import RegionExtractor
 from .captioner import Captioner
 from .configuration_base import StoredConfig
 from .families import register_auto_classes

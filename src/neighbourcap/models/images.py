@@ -11,9 +11,9 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ..errors import SettingError
 from ..memory.memory import Identity
-from ..vision.extractor import RegionExtractor
-from ..vision.families import BackboneOutput
-from ..vision.preprocessing import unpad_pixels
+from ..photos.extractor import RegionExtractor
+from ..photos.families import BackboneOutput
+from ..photos.preprocessing import unpad_pixels
 
 
 @dataclass

@@ -13,17 +13,17 @@ from torch import Tensor
 from torch.nn import functional as F
 from transformers import PreTrainedModel
 
-from ..acceleration.devices import mapped_device
 from ..checking.sight import Sight
 from ..checking.word_check import has_check, stored_check
 from ..errors import SettingError, StorageError
+from ..memory.closeness import NeighbourScale
+from ..memory.keywords import KeywordIndex
 from ..memory.memory import Identity, NeighbourMemory
-from ..retrieval.closeness import NeighbourScale
-from ..retrieval.keywords import KeywordIndex
-from ..retrieval.retriever import Retrieved, retrieve
+from ..memory.retriever import Retrieved, retrieve
+from ..photos.acceleration.devices import mapped_device
+from ..photos.extractor import RegionExtractor
+from ..photos.feature_spec import FeatureSpec
 from ..text.caption_encoder import IGNORED_LABEL
-from ..vision.extractor import RegionExtractor
-from ..vision.feature_spec import FeatureSpec
 from ..weights import copy_out_of_file
 from .captioner import Captioner
 from .configuration_base import BACKBONE_FOLDER, MEMORY_FOLDER, RUN_FOLDER, CaptionConfig

@@ -10,9 +10,9 @@ from typing import Any
 from transformers import BatchFeature, PreTrainedTokenizerFast, ProcessorMixin
 
 from ..errors import SettingError
+from ..photos.preprocessing import build_image_processor, pad_pixels, photo_pixels
 from ..storage import atomic_files, naming_damage, read_json, write_json
 from ..text.caption_encoder import CaptionEncoder
-from ..vision.preprocessing import build_image_processor, pad_pixels, photo_pixels
 from .stored_files import SHIM_MODULE, ModelSource, push_options
 from .uploading import StaysPrivate
 

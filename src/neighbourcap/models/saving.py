@@ -8,8 +8,8 @@ from transformers import GenerationConfig, PreTrainedModel
 
 from ..checksums import add_checksums
 from ..errors import SettingError
+from ..photos.extractor import quiet_transformers
 from ..storage import atomic_files, check_format, naming_damage, read_json, write_text
-from ..vision.extractor import quiet_transformers
 from .processing import CaptionProcessor
 from .sharing import Sharing
 from .stored_files import SHIM_MODULE, TOKENIZER_FILE, ModelSource, push_options, tokenizer_checksum

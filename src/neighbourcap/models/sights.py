@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ..checking.sight import Sight
-from ..retrieval.retriever import Retrieved
+from ..memory.retriever import Retrieved
 
 _TAUGHT = 0.9  # the chance of a word that several close entries of the memory have, or of a recognised name's kind
 

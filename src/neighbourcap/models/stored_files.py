@@ -130,7 +130,7 @@ def tokenizer_checksum(file: Path) -> str:
 def open_memory(name: "str | os.PathLike[str] | NeighbourMemory") -> "NeighbourMemory":
     """The memory in a folder, or that of the model in a folder or on the Hub. A loaded one is given back."""
     from ..memory.memory import NeighbourMemory
-    from ..vision.extractor import RegionExtractor
+    from ..photos.extractor import RegionExtractor
 
     if isinstance(name, NeighbourMemory):
         return name

@@ -8,7 +8,7 @@ from torch import Tensor
 from transformers.utils import ModelOutput
 
 from ..checking.sight import Sight
-from ..retrieval.retriever import Retrieved
+from ..memory.retriever import Retrieved
 from .decoders.base import Context, State
 
 

@@ -11,15 +11,15 @@ import numpy as np
 import torch
 
 from ..data.extraction import CachedSplit
-from ..data.feature_cache import CacheDir
 from ..data.text.keywords import extend_index
 from ..models.adjusting import check_alive, family_of, rebuilt
 from ..models.configuration_base import CaptionConfig
 from ..models.modeling_base import CaptionModel
+from ..photos.cache.feature_cache import CacheDir
+from ..photos.extractor import RegionExtractor
 from ..text.caption_encoder import CaptionEncoder
 from ..text.keywords import general_keywords
 from ..text.tokenizers import extend_tokenizer, train_tokenizer
-from ..vision.extractor import RegionExtractor
 
 logger = logging.getLogger(__name__)
 _ROWS_AT_ONCE = 1000

@@ -17,8 +17,8 @@ from ..errors import DataError, TrainingError
 from ..memory.memory import NeighbourMemory
 from ..models.configuration_base import BACKBONE_FOLDER, MEMORY_FOLDER
 from ..models.modeling_base import CaptionModel
+from ..photos.text_tower import TextTower
 from ..storage import digest_json, write_json
-from ..vision.text_tower import TextTower
 from . import model_setup
 from .caption_choice import as_sentence
 from .check_fit import settle_check

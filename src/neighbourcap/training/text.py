@@ -10,7 +10,7 @@ import numpy as np
 from ..data.extraction import CachedSplit
 from ..data.text.bridge import MOST_PHOTOS, Bridge
 from ..data.text.reading import Groups
-from ..vision.text_tower import TextTower
+from ..photos.text_tower import TextTower
 
 # The photos are the only examples with regions, and with keys that are real.
 _MOST_TEXT = 0.85

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from threading import Event
 from typing import Any
 
+from ..captioning.evaluation import predict, score_predictions
 from ..data.extraction import CachedSplit
 from ..data.processes import Processes
-from ..decoding.search import PLAIN_SEARCH
-from ..inference.evaluation import predict, score_predictions
+from ..models.search.search import PLAIN_SEARCH
 from .checkpoints import TrainerState
 
 _SAMPLES = 4

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..retrieval.keywords import KeywordIndex
+from ..memory.keywords import KeywordIndex
 from ..text.articles import article_for
 from ..text.words import FUNCTION_WORDS
 

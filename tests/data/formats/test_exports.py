@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 from caption_layouts import photo, read_captions, read_ids, write, write_photos
 
-from neighbourcap.data.takeout import TakeoutDescriptions
 from neighbourcap.errors import DataError
+from neighbourcap.photos.metadata.takeout import TakeoutDescriptions
 
 LONG = "Screenshot_2021-06-01-10-11-12-123_com.example.gallery"
 TAKEOUT = {  # each photo's JSON file and title

@@ -12,7 +12,7 @@ import neighbourcap
 from neighbourcap import NeighbourcapError
 from neighbourcap.cli.main import main
 from neighbourcap.data.text import bridge, word_vectors
-from neighbourcap.vision.text_tower import TextTower
+from neighbourcap.photos.text_tower import TextTower
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,7 @@ from neighbourcap.data.extraction import cache_features
 from neighbourcap.data.text.bridge import Bridge
 from neighbourcap.data.text.collator import TextCollator
 from neighbourcap.data.text.reading import read_text
-from neighbourcap.vision.text_tower import TextTower
+from neighbourcap.photos.text_tower import TextTower
 
 
 @pytest.fixture

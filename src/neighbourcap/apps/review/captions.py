@@ -5,13 +5,13 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from ...data.new_entries import checked_captions
+from ...captioning.pipeline import CaptionPipeline
 from ...errors import DataError, SettingError
-from ...inference.pipeline import CaptionPipeline
 from ...library.captioning import flags_to_remember
 from ...library.deciding import Writing
 from ...library.inputs import Input, find_inputs
 from ...library.library import Library, PhotoText, places_for
+from ...teaching.new_entries import checked_captions
 from ..showing import printable
 from ..teacher import Teacher, key_of
 from .gallery import Gallery, Photo, id_of

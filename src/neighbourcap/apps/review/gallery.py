@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ...captioning.pipeline import CaptionPipeline
 from ...errors import ImageError, SettingError
-from ...inference.pipeline import CaptionPipeline
 from ...library.features import PhotoFeatures
 from ...library.inputs import Input
 from ...library.library import Library, PhotoText

@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ...data.name_edits import edit_names, find_name, with_name
 from ...errors import SettingError
-from ...inference import teaching
 from ...memory.memory import NeighbourMemory
-from ...memory.names import Name
+from ...memory.names.stored import Name
+from ...teaching import names as teaching
+from ...teaching.name_edits import edit_names, find_name, with_name
 from ..teacher import Teacher
 
 Edit = tuple[Name | None, Name | None]

@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ...captioning.pipeline import CaptionPipeline
 from ...errors import ImageError, SettingError
-from ...inference.pipeline import CaptionPipeline
 from ...storage import unique_name
 from ..explanation import render_evidence, section_of
 from ..teacher import Teacher, file_name_in

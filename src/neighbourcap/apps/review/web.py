@@ -15,9 +15,9 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
-from ...data.read_ahead import room_to_decode
 from ...errors import ImageError, NeighbourcapError
-from ...vision.images import read_image
+from ...photos.images import read_image
+from ...photos.read_ahead import room_to_decode
 from ..showing import message_about, printable, small_jpeg
 from .guard import only_own_page
 from .session import Session

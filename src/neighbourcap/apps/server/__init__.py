@@ -32,7 +32,7 @@ def build_server(
     to that, to `localhost`, to one of `allowed_hosts` or, with a key or from a trusted client, to any IP address.
     """
     import_server()
-    from ...inference.pipeline import CaptionPipeline, pipeline
+    from ...captioning.pipeline import CaptionPipeline, pipeline
     from ...models.stored_files import open_memory
     from .app import build_app
     from .guard import Access

@@ -6,8 +6,8 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import PlainTextResponse
 from starlette.exceptions import HTTPException
 
+from ...captioning.pipeline import CaptionPipeline
 from ...errors import NeighbourcapError, SettingError, StorageError
-from ...inference.pipeline import CaptionPipeline
 from .admission import Admission
 from .batching import Batcher
 from .guard import Access, Guard, OtherPages

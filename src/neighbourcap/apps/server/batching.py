@@ -6,10 +6,10 @@ from collections import defaultdict, deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from ...data.read_ahead import room_to_decode
+from ...captioning.pipeline import CaptionPipeline
 from ...errors import NeighbourcapError, SettingError
-from ...inference.pipeline import CaptionPipeline
 from ...memory.folder import MANIFEST
+from ...photos.read_ahead import room_to_decode
 
 logger = logging.getLogger(__name__)
 Result = dict[str, Any]

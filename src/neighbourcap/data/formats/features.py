@@ -3,7 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
-from ...vision.region_files import index_region_files
+from ...photos.region_files import index_region_files
 from ..coco_ids import coco_id
 from .records import Entry
 from .values import fold

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from ...vision.images import IMAGE_SUFFIXES
+from ...photos.images import IMAGE_SUFFIXES
 from .files import AnnotationFile, parse_json, register_format, without_tokens
 from .guessing import has_words
 from .json_stream import StreamedList

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from ...errors import DataError
-from ...vision.folders import walk_paths
+from ...photos.folders import walk_paths
 from ..downloads import download_image
 from .options import DataOptions
 from .values import fold, is_image_name, is_url, plain_path, split_of_folders

@@ -8,11 +8,11 @@ from pathlib import Path
 from tqdm import tqdm
 
 from ...errors import MissingExtraError
-from ...vision.raw_pairs import RawPairs
-from ..metadata.fields import DESCRIPTION
-from ..metadata.reading import PhotoReader, read_xmp
-from ..metadata.text_marks import marked_texts
-from ..metadata.texts import Texts
+from ...photos.metadata.fields import DESCRIPTION
+from ...photos.metadata.reading import PhotoReader, read_xmp
+from ...photos.metadata.text_marks import marked_texts
+from ...photos.metadata.texts import Texts
+from ...photos.raw_pairs import RawPairs
 from .files import AnnotationFile
 from .records import Record
 

@@ -13,8 +13,8 @@ from typing import Any, Literal
 from tqdm import tqdm
 
 from ...errors import DataError, ImageError
-from ...vision.images import check_image, read_image
-from ...vision.region_files import read_regions
+from ...photos.images import check_image, read_image
+from ...photos.region_files import read_regions
 from ..downloads import download_dataset
 from . import built_in  # noqa: F401
 from .arrow import is_saved_dataset, read_dataset

@@ -1,6 +1,6 @@
 """Google Takeout: a JSON file beside each photo and video."""
 
-from ..takeout import is_takeout, photo_name
+from ...photos.metadata.takeout import is_takeout, photo_name
 from .files import AnnotationFile, register_format
 from .records import Record
 from .values import is_image_name, pick

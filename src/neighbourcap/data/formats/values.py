@@ -8,7 +8,7 @@ import unicodedata
 import warnings
 from typing import Any
 
-from ...vision.images import IMAGE_SUFFIXES
+from ...photos.images import IMAGE_SUFFIXES
 
 SPLITS = ("train", "validation", "test")
 SPLIT_WORDS = {

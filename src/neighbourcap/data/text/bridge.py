@@ -16,9 +16,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ...errors import DataError
+from ...photos.cache.feature_cache import CacheDir
+from ...photos.text_tower import TextTower
 from ...text.words import caption_words
-from ...vision.text_tower import TextTower
-from ..feature_cache import CacheDir
 from .word_vectors import word_vectors
 
 logger = logging.getLogger(__name__)

@@ -11,8 +11,8 @@ from ...errors import DataError, SettingError
 from ...memory.editing import entries_named
 from ...memory.memory import NeighbourMemory
 from ...memory.segment import MemoryEntry
-from ...vision.extractor import RegionExtractor
-from ...vision.text_tower import TextTower
+from ...photos.extractor import RegionExtractor
+from ...photos.text_tower import TextTower
 from .bridge import Bridge
 from .reading import Groups
 

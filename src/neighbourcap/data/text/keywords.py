@@ -7,10 +7,10 @@ import torch
 
 from ...errors import SettingError
 from ...models.captioner import Captioner
+from ...photos.cache.feature_cache import CacheDir
+from ...photos.text_tower import TextTower
 from ...text.keywords import Keyword
 from ...text.normalising import tidy_caption
-from ...vision.text_tower import TextTower
-from ..feature_cache import CacheDir
 from .word_vectors import word_vectors
 
 _LONGEST_WORD, _MOST_WORDS = 60, 50_000

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from tqdm.auto import tqdm
 
+from ...photos.cache.feature_cache import CacheDir, FeatureCache
+from ...photos.text_tower import TextTower
 from ...storage import digest_bytes
-from ...vision.text_tower import TextTower
-from ..feature_cache import CacheDir, FeatureCache
 
 _PROMPT = "a photo of {}."
 _SHARD_WORDS = 128

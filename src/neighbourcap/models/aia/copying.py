@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ...retrieval.keywords import KeywordIndex
+from ...memory.keywords import KeywordIndex
 from ...text.articles import ARTICLES, article_for
 from ...text.caption_encoder import CaptionEncoder, pad_ids
 from ...text.tokenizers import SpecialTokens

@@ -6,8 +6,8 @@ from torch import Tensor
 from ...checking.keywords import added_keywords, keywords_of
 from ...checking.sight import Sight
 from ...errors import SettingError
+from ...memory.keywords import KeywordIndex
 from ...memory.memory import Identity
-from ...retrieval.keywords import KeywordIndex
 from ..decoders.base import DECODERS
 from ..families import not_offered, register_family
 from ..modeling_base import CaptionModel

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from ...acceleration.products import linear, suits_onednn
+from ...photos.acceleration.products import linear, suits_onednn
 
 _Records = list[tuple[Tensor, Tensor]]
 _LOOP: ContextVar[dict[Tensor, tuple[Tensor, Tensor, _Records]] | None] = ContextVar("loop", default=None)

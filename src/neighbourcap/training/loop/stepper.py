@@ -13,10 +13,10 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 from accelerate.state import AcceleratorState
 from torch import Tensor
 
-from ...acceleration.allocator import reuse_freed_memory
-from ...acceleration.switch import gains_from_bf16
 from ...data.processes import Processes
 from ...errors import SettingError
+from ...photos.acceleration.allocator import reuse_freed_memory
+from ...photos.acceleration.switch import gains_from_bf16
 from ..objectives import Objective
 from ..plan.schedule import rows_of_step
 from ..run_folder import LOGS_FOLDER

@@ -1,0 +1,44 @@
+# The public names. Each is imported on first use, so that a command waits only for the libraries that it needs.
+from .apps.demo import build_demo as build_demo
+from .apps.explanation import explain as explain
+from .apps.server import build_server as build_server
+from .captioning.evaluation import evaluate_model as evaluate_model
+from .captioning.pipeline import CaptionPipeline as CaptionPipeline
+from .captioning.pipeline import pipeline as pipeline
+from .data.formats import register_format as register_format
+from .data.loading import load_captions as load_captions
+from .data.neighbours import attach_neighbours as attach_neighbours
+from .data.text.keywords import add_keywords as add_keywords
+from .errors import NeighbourcapError as NeighbourcapError
+from .library.captioning import caption_photos as caption_photos
+from .library.search import search_photos as search_photos
+from .library.undo import undo_captions as undo_captions
+from .memory.memory import NeighbourMemory as NeighbourMemory
+from .metrics.caption_metric import CaptionMetric as CaptionMetric
+from .metrics.comparison import compare_captions as compare_captions
+from .metrics.scores import score_captions as score_captions
+from .models.aia.configuration_aia import AiAConfig as AiAConfig
+from .models.aia.modeling_aia import AiAForImageCaptioning as AiAForImageCaptioning
+from .models.aia.refiner import AiARefiner as AiARefiner
+from .models.attribute.configuration_attribute import AttributeDrivenConfig as AttributeDrivenConfig
+from .models.attribute.modeling_attribute import AttributeDrivenForImageCaptioning as AttributeDrivenForImageCaptioning
+from .models.decoders.base import Decoder as Decoder
+from .models.decoders.base import register_decoder as register_decoder
+from .models.ensemble import CaptionEnsemble as CaptionEnsemble
+from .models.ensemble import CaptionEnsembleConfig as CaptionEnsembleConfig
+from .models.processing import CaptionProcessor as CaptionProcessor
+from .models.refiners import register_refiner as register_refiner
+from .photos.families import BackboneFamily as BackboneFamily
+from .photos.families import register_backbone as register_backbone
+from .teaching.memory_edits import add_to_memory as add_to_memory
+from .teaching.memory_edits import build_memory as build_memory
+from .teaching.memory_edits import remove_from_memory as remove_from_memory
+from .teaching.memory_export import export_memory as export_memory
+from .teaching.name_edits import list_names as list_names
+from .teaching.name_edits import remove_name as remove_name
+from .teaching.names import add_name as add_name
+from .training.plan.arguments import CaptionTrainingArguments as CaptionTrainingArguments
+from .training.plan.recipes import load_recipe as load_recipe
+from .training.trainer import CaptionTrainer as CaptionTrainer
+
+__version__: str

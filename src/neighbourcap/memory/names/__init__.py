@@ -1,0 +1,1 @@
+"""Taught names: how they are stored, and how their things are recognised."""

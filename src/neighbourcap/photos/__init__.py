@@ -1,0 +1,1 @@
+"""Decoding images, their metadata, the backbone and the feature cache."""

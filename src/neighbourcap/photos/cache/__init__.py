@@ -1,0 +1,1 @@
+"""What is kept of each photo between runs, so that it is read only once."""

@@ -1,0 +1,68 @@
+"""The half of a backbone such as SigLIP2 that reads text. Captioning never needs it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AutoConfig, AutoModel, AutoTokenizer
+
+from ..errors import SettingError
+from .acceleration.int8 import int8_layer, quantise
+from .acceleration.quick_layers import quicken
+from .downloads import announce_whole
+from .extractor import RegionExtractor, naming_backbone, quiet_transformers
+
+_BATCH = 8  # the activations of more texts fall out of the processor's cache
+
+
+class TextTower:
+    """Making one checks that the backbone has a text tower. Its weights are loaded for the first text.
+
+    `who_needs` begins the refusal of a backbone without one, and the notice of the download.
+    """
+
+    def __init__(
+        self, extractor: RegionExtractor, who_needs: str = "Captions without photos and open attributes need"
+    ) -> None:
+        self._who_needs, spec = who_needs, extractor.spec
+        self.spec, self._options = spec, extractor.access | {"revision": spec.revision, "trust_remote_code": False}
+        config = None
+        if spec.backbone is not None:
+            with naming_backbone(spec.backbone), quiet_transformers():
+                config = getattr(AutoConfig.from_pretrained(spec.backbone, **self._options), "text_config", None)
+        if config is None:
+            raise SettingError(
+                f"{who_needs} a backbone that reads text too, such as SigLIP2. "
+                f"There is no text tower in {spec.backbone or 'precomputed regions'}."
+            )
+        if not spec.pooled:
+            raise SettingError("Text is compared with a photo's pooled output, so it needs pooled_region=true.")
+        self._length: int = config.max_position_embeddings
+        self.width: int = getattr(config, "projection_size", None) or config.hidden_size
+
+    @cached_property
+    def _parts(self) -> tuple[Any, Any]:
+        name = str(self.spec.backbone)
+        announce_whole(name, self._options, f"{self._who_needs} the half of the backbone that reads text.")
+        with naming_backbone(name), quiet_transformers():
+            tokenizer = AutoTokenizer.from_pretrained(name, **self._options)
+            tower = AutoModel.from_pretrained(
+                name, dtype=torch.float32, use_safetensors=True, **self._options
+            ).text_model
+        if int8_layer() is not None:  # twice as fast, and a word's vector keeps a cosine of 0.99 to the exact one
+            quantise(tower)
+        quicken(tower)
+        return tokenizer, tower.eval()
+
+    def fits(self, text: str) -> bool:
+        """`embed` cuts off a text that doesn't."""
+        return len(self._parts[0](text, verbose=False).input_ids) <= self._length
+
+    @torch.no_grad()
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        """(texts, width). SigLIP computes in its padding, so every text has the full length."""
+        tokenizer, tower = self._parts
+        ids = tokenizer(list(texts), padding="max_length", truncation=True, max_length=self._length).input_ids
+        return torch.cat([tower(input_ids=part).pooler_output for part in torch.tensor(ids).split(_BATCH)]).numpy()

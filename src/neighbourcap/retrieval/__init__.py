@@ -1,1 +1,0 @@
-"""A photo's regions in, what the memory knows about it out."""

@@ -1,0 +1,1 @@
+"""Edits to a memory: photos, captions and names. No weight changes."""

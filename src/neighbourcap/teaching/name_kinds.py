@@ -1,0 +1,69 @@
+"""What kind of thing a name's photos show, from a model's captions and keywords for them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..captioning.pipeline import CaptionPipeline
+from ..memory.names.stored import NamedPhoto
+from ..text.kinds import LIKENESSES, alike, is_living, is_person, is_thing, kind_of, terms
+from ..text.noun_phrases import noun_phrases, subject_of
+
+_HANDLING = terms("holding holds carrying carries riding rides petting pets walking walks hugging using")
+_SETTINGS = terms("table desk counter countertop shelf bookshelf floor wall window room group bunch lot top")
+_CAPTION_VOTE, _ANIMAL_VOTE = 0.6, 1.0  # the first keyword has 1, the second a half, and so on
+_LIKENESS_FROM = 0.3
+
+
+def _shown(caption: str) -> str | None:
+    """The caption's subject, or what a person in it handles. A person is never taken for the named thing."""
+    phrases = noun_phrases(caption)
+    if (subject := subject_of(phrases)) is not None and is_person(subject.kind):
+        subject = next((phrase for phrase in phrases if phrase.before in _HANDLING), None)
+    return None if subject is None or is_person(subject.kind) or subject.kind in _SETTINGS else subject.kind
+
+
+def votes_of(photo: NamedPhoto) -> dict[str, float]:
+    votes, shown = defaultdict[str, float](float), _shown(photo.caption)
+    for rank, keyword in enumerate(photo.keywords, start=1):
+        kind = kind_of(keyword.lower().split())
+        if is_thing(kind) or kind == shown:
+            votes[kind] = max(votes[kind], 1 / rank)
+    if shown is not None:
+        votes[shown] += _ANIMAL_VOTE if is_living(shown) else _CAPTION_VOTE
+    return votes
+
+
+def kind_in_common(pipe: CaptionPipeline, photos: Sequence[NamedPhoto]) -> str | None:
+    """The first keyword of the photos' mean, in which a small thing stays and its changing surroundings fade."""
+    model = pipe.model
+    if "keywords" not in model.reports or len({each.spec.backbone_id for each in model.extractors}) > 1:
+        return None
+    regions = [photo.regions for photo in photos if photo.regions.shape == photos[-1].regions.shape]
+    (result, *_) = pipe(np.mean(regions, 0, dtype=np.float32), use_names=False, return_keywords=True)
+    return next((kind for word in result["keywords"][:1] if is_thing(kind := kind_of(word.split()))), None)
+
+
+def other_words(kind: str | None, photos: Sequence[NamedPhoto]) -> tuple[str, ...]:
+    """The other kinds that the model takes the thing for, as opposed to those of things that stand beside it."""
+    found, meant = kinds_of(photos), alike(kind_of(kind.lower().split())) if kind else frozenset()
+    preferred = found[: next((at for at, word in enumerate(found) if word in meant), 1)]
+    depicted = [word for word in found if "toy" in meant and word not in meant][:1]
+    subjects = [word for photo in photos if (word := _shown(photo.caption)) and word not in meant]
+    mistaken = [word for word in subjects if is_living(word) and (is_living(kind) or "toy" in meant)]
+    return tuple(dict.fromkeys(preferred + depicted + mistaken))
+
+
+def kinds_of(photos: Sequence[NamedPhoto]) -> list[str]:
+    """The kinds that most of the photos agree on, the likeliest first."""
+    each, totals = [votes_of(photo) for photo in photos], defaultdict[str, float](float)
+    for votes in each:
+        for kind, vote in votes.items():
+            totals[kind] += vote
+    support = Counter(kind for kind in totals for votes in each if not alike(kind).isdisjoint(votes))
+    kinds = sorted((kind for kind in totals if 2 * support[kind] > len(photos)), key=lambda kind: -totals[kind])
+    likenesses = [kind for kind in kinds if kind in LIKENESSES]
+    if likenesses and is_living(kinds[0]) and sum(map(totals.__getitem__, likenesses)) >= _LIKENESS_FROM * len(photos):
+        kinds.insert(0, kinds.pop(kinds.index(likenesses[0])))  # a plush sheep is a sheep to the model too
+    return kinds

@@ -1,0 +1,97 @@
+import gc
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+import torch
+from PIL import Image
+from transformers import SiglipImageProcessorPil, SiglipVisionConfig, SiglipVisionModel
+
+from neighbourcap.data.new_extractor import new_extractor
+from neighbourcap.models.configuration_base import CaptionConfig
+from neighbourcap.photos.acceleration.cores import on_own_cores
+from neighbourcap.photos.acceleration.siglip import QuickSiglip
+from neighbourcap.photos.acceleration.switch import gains_from_bf16
+from neighbourcap.photos.extractor import RegionExtractor
+
+needs_int8 = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="int8 needs AVX2")
+
+
+def siglip(heads=2):
+    """Its norms and biases aren't the initial ones and zeros, which would hide a lost term."""
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": heads}
+    model = SiglipVisionModel(SiglipVisionConfig(**sizes, image_size=16, patch_size=4)).eval().requires_grad_(False)
+    for weight in model.parameters():
+        weight.add_(0.3 * torch.randn_like(weight) * (weight.ndim == 1))
+    return model
+
+
+@pytest.fixture
+def two_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
+@needs_int8
+@pytest.mark.parametrize("heads", [2, 4])
+@pytest.mark.parametrize("has_bf16", [False, True])
+def test_it_is_close_to_float32_and_independent_of_its_batch(heads, has_bf16, processor):
+    if has_bf16 and not gains_from_bf16("cpu"):
+        pytest.skip("this processor has no bfloat16")
+    if not has_bf16:
+        processor.update(avx512_bf16=False, amx_bf16=False)
+    model, pixels = siglip(heads), torch.randn(3, 3, 16, 16)
+    exact, quick = model(pixel_values=pixels), QuickSiglip(model)
+    for name in ("last_hidden_state", "pooler_output"):
+        ours = quick(pixels)[name]
+        assert 0 < ((ours - exact[name]).norm(dim=-1) / exact[name].norm(dim=-1)).max() < 0.03
+        assert torch.equal(quick(pixels[1:2])[name][0], ours[1])
+
+
+@needs_int8
+def test_a_new_model_chooses_it_without_a_flag_and_other_backbones_stay_exact(
+    tmp_path, toy_data, backbone_dir, monkeypatch
+):
+    monkeypatch.setattr("neighbourcap.photos.acceleration.devices._best_kind", lambda: "cpu")
+    siglip().save_pretrained(tmp_path)
+    SiglipImageProcessorPil(size={"height": 16, "width": 16}).save_pretrained(tmp_path)
+    ours, other = (new_extractor(CaptionConfig(backbone=str(f)), toy_data["train"]) for f in (tmp_path, backbone_dir))
+    assert (ours.spec.precision, other.spec.precision) == ("auto", "float32")
+    assert isinstance(ours.backbone, QuickSiglip)
+    (black,) = ours.run([ours.pixels(Image.new("RGB", (20, 20)))], torch.device("cpu"))
+    assert ours.regions(black).isfinite().all()
+
+
+@needs_int8
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.parametrize("activation", ["gelu_pytorch_tanh", "relu"], ids=["like the default", "any other"])
+def test_the_float32_file_does_not_stay_in_memory_beside_the_int8_weights(tmp_path, activation):
+    model = siglip()
+    model.config.hidden_act = activation
+    model.save_pretrained(tmp_path)
+    SiglipImageProcessorPil(size={"height": 16, "width": 16}).save_pretrained(tmp_path)
+    extractor = RegionExtractor.from_backbone(str(tmp_path), grid=2, pooled=True).with_precision("int8")
+    assert isinstance(extractor.backbone, QuickSiglip) == (activation != "relu")
+    gc.collect()
+    assert str(tmp_path) not in Path("/proc/self/maps").read_text()
+
+
+@pytest.mark.usefixtures("two_threads")
+def test_each_item_has_one_core_and_later_threads_have_all_again():
+    together = threading.Barrier(2, timeout=60)
+
+    def work(item):
+        together.wait()
+        return item, torch.get_num_threads()
+
+    assert on_own_cores(work, range(4)) == [(item, 1) for item in range(4)]
+    seen = []
+    later = threading.Thread(target=lambda: seen.append(torch.get_num_threads()))
+    later.start()
+    later.join()
+    assert [*seen, torch.get_num_threads()] == [2, 2]
+    assert on_own_cores(lambda _: torch.get_num_threads(), [0]) == [2], "a single item has every core"

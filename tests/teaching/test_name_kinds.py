@@ -1,0 +1,46 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from neighbourcap.memory.names.stored import NamedPhoto
+from neighbourcap.teaching.name_kinds import kind_in_common, kinds_of, other_words
+
+
+def photos(*seen):
+    return [NamedPhoto("", "", np.zeros(0), caption, tuple(keywords)) for caption, *keywords in seen]
+
+
+@pytest.mark.parametrize(
+    ("seen", "kind"),
+    [
+        ([["A puppy on a couch."], ["A close up of a brown dog."], ["A couch with a dog on it."]], "dog"),
+        ([["A woman in a red shirt is holding a teapot."]], "teapot"),
+        ([["A woman in a red shirt is standing in front of a building."]], None),
+        ([["A dog on a bed."], ["A car on a road."], ["A vase on a table."]], None),
+        ([["A laptop on a desk.", "teapot", "laptop"], ["A vase on a table.", "kitchen", "teapot"]], "teapot"),
+        ([["A sheep on a desk.", "lamb", "stuffed animal"]], "stuffed animal"),
+        ([["A dog wearing a coat.", "coat", "raincoat", "dog"]], "dog"),
+        ([["A sandy beach at sunset.", "beach"]], "beach"),
+    ],
+)
+def test_the_kind_is_what_most_photos_agree_on_and_never_a_person(seen, kind):
+    assert next(iter(kinds_of(photos(*seen))), None) == kind
+
+
+def test_the_mean_of_the_photos_shows_the_thing_that_each_alone_hides():
+    words = ["laptop", "couch", "teacup"]
+
+    def pipe(regions, **options):
+        return [{"keywords": [words[regions[0].argmax()]]}]
+
+    pipe.model = SimpleNamespace(reports=("keywords",), extractors=[])
+    taught = [NamedPhoto("", "", np.array([shares])) for shares in ([0.6, 0, 0.4], [0, 0.6, 0.4])]
+    assert kind_in_common(pipe, taught[:1]) == "laptop"
+    assert kind_in_common(pipe, taught) == "cup"
+
+
+def test_what_the_model_takes_the_thing_for_is_kept_and_what_stands_beside_it_is_not():
+    assert other_words("teapot", photos(["A vase on a table."])) == ("vase",)
+    assert other_words("cat", photos(["A cat on a bed."], ["A dog on a bed."], ["A cat."])) == ("dog",)
+    assert other_words("dog", photos(["A dog on a couch.", "beagle", "couch"])) == ()
