@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: help setup run test test-slow test-real lint format
+.PHONY: help setup run test test-slow test-real test-all lint format
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-10s %s\n", $$1, $$2}' Makefile
@@ -19,13 +20,16 @@ run: $(READY) ## Caption sample photos, or PHOTOS=folder, with the starter model
 	$(if $(PHOTOS),$(BIN)/neighbourcap caption "$(PHOTOS)",$(BIN)/python examples/samples.py)
 
 test: $(READY) ## Run the tests, which need no data and no network
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(PYTEST)
 
 test-slow: $(READY) ## Run the paper-sized recipes, and install the wheel
-	$(BIN)/pytest -m 'slow and not real_data'
+	$(PYTEST) -m 'slow and not real_data'
 
 test-real: $(READY) ## Run the tests on the photos in ../shared/data; downloads backbones
-	$(BIN)/pytest -m real_data
+	$(PYTEST) -m real_data
+
+test-all: $(READY) ## Run all three in one go; without ../shared/data, the first two
+	$(PYTEST) --durations 15 -m '$(if $(wildcard ../shared/data),,not real_data)'
 
 lint: $(READY) ## Run Ruff, mypy and import-linter
 	$(BIN)/ruff check .

@@ -1,5 +1,7 @@
+import os
 import shutil
 
+import made_once
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,12 @@ import toy_world
 import neighbourcap
 
 torch.set_num_threads(1)  # the models are tiny, and the tests run side by side
+
+
+def pytest_report_header():
+    if folder := made_once.kept_folder():
+        return f"toy models are kept in {folder}: delete it after a change to training"
+    return None
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -21,13 +29,31 @@ def own_caches(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def backbone_dir(tmp_path_factory):
-    return toy_world.write_backbone(tmp_path_factory.mktemp("backbone"))
+def shared(tmp_path_factory):
+    """`shared(name, write)` gives a folder that `write` filled once for all processes. Tests only read it."""
+    own = tmp_path_factory.getbasetemp()
+    root = made_once.kept_folder() or (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "shared"
+    return lambda name, write: made_once.make_once(root / name, write)
 
 
 @pytest.fixture(scope="session")
-def toy_dir(tmp_path_factory):
-    return toy_world.write_data(tmp_path_factory.mktemp("toys"))
+def trained(shared, toy_data):
+    def train(name, backbone, *recipe, **settings):
+        return shared(
+            name, lambda folder: toy_world.make_trainer(toy_data, backbone, folder, *recipe, **settings).train()
+        )
+
+    return train
+
+
+@pytest.fixture(scope="session")
+def backbone_dir(shared):
+    return shared("backbone", toy_world.write_backbone)
+
+
+@pytest.fixture(scope="session")
+def toy_dir(shared):
+    return shared("toys", toy_world.write_data)
 
 
 @pytest.fixture(scope="session")
@@ -42,26 +68,18 @@ def photo_files(toy_dir):
 
 
 @pytest.fixture(scope="session")
-def model_dir(tmp_path_factory, toy_data, backbone_dir):
-    folder = tmp_path_factory.mktemp("model")
-    toy_world.make_trainer(toy_data, backbone_dir, folder, max_steps=200, learning_rate=0.02, dropout=0).train()
-    return folder
+def model_dir(trained, backbone_dir):
+    return trained("model", backbone_dir, max_steps=200, learning_rate=0.02, dropout=0)
 
 
 @pytest.fixture(scope="session")
-def aia_dir(tmp_path_factory, toy_data, backbone_dir):
-    folder = tmp_path_factory.mktemp("aia")
-    toy_world.make_trainer(toy_data, backbone_dir, folder, "aia", max_steps=200, learning_rate=0.02, dropout=0).train()
-    return folder
+def aia_dir(trained, backbone_dir):
+    return trained("aia", backbone_dir, "aia", max_steps=200, learning_rate=0.02, dropout=0)
 
 
 @pytest.fixture(scope="session")
-def attribute_dir(tmp_path_factory, toy_data, backbone_dir):
-    folder = tmp_path_factory.mktemp("attribute")
-    toy_world.make_trainer(
-        toy_data, backbone_dir, folder, "attribute", max_steps=250, learning_rate=0.008, dropout=0
-    ).train()
-    return folder
+def attribute_dir(trained, backbone_dir):
+    return trained("attribute", backbone_dir, "attribute", max_steps=250, learning_rate=0.008, dropout=0)
 
 
 @pytest.fixture
@@ -97,22 +115,18 @@ def stranger(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def two_towers(tmp_path_factory):
-    return toy_world.write_two_towers(tmp_path_factory.mktemp("towers"))
+def two_towers(shared):
+    return shared("towers", toy_world.write_two_towers)
 
 
 @pytest.fixture(scope="session")
-def reader_dir(tmp_path_factory, toy_data, two_towers):
+def reader_dir(trained, two_towers):
     """A model whose backbone reads text, and which has seen none without photos."""
-    folder = tmp_path_factory.mktemp("reader")
-    toy_world.make_trainer(toy_data, two_towers, folder, "aia", max_steps=120, learning_rate=0.02, dropout=0).train()
-    return folder
+    return trained("reader", two_towers, "aia", max_steps=120, learning_rate=0.02, dropout=0)
 
 
 @pytest.fixture(scope="session")
-def open_dir(tmp_path_factory, toy_data, two_towers):
+def open_dir(trained, two_towers):
     """A model with open attributes. Its text tower is random, so a photo's keywords mean nothing."""
-    folder = tmp_path_factory.mktemp("open")
     settings = {"max_steps": 500, "learning_rate": 0.015, "dropout": 0, "region_dropout": 0, "wanted_word_share": 0.5}
-    toy_world.make_trainer(toy_data, two_towers, folder, open_attributes=3, **settings).train()
-    return folder
+    return trained("open", two_towers, open_attributes=3, **settings)
