@@ -36,7 +36,7 @@ def test_the_hub_and_the_manual_get_the_cards_figures(name):
     assert {"cider", "bleu_4", "distinct_captions", "dangling_endings"} <= table.keys()
     assert {result.dataset_split for result in results} == {"test"}
     assert [result.metric_value for result in results] == [table[result.metric_type][0] for result in results]
-    manual = (ROOT / "docs/results.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/papers.md").read_text(encoding="utf-8")
     stated = re.search(rf"model_cards/{name}/README.md\) \|[^|]*\| ([\d.]+) \| ([\d.]+) \|", manual).groups()
     assert tuple(map(float, stated)) == pytest.approx(table["cider"], abs=0.051)
 
