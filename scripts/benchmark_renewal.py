@@ -20,8 +20,8 @@ import numpy as np
 from PIL import Image
 
 import neighbourcap
+from neighbourcap.captioning.cached_photos import CachedPhotos
 from neighbourcap.library.deciding import Writing
-from neighbourcap.library.features import photo_regions
 from neighbourcap.library.inputs import Input, find_inputs
 from neighbourcap.library.library import Library
 from neighbourcap.photos.cache.feature_cache import FeatureCache
@@ -35,7 +35,7 @@ def fail(_: Path, error: Exception) -> None:
 def made_up_library(args: argparse.Namespace, folder: Path) -> list[Input]:
     pipe, rng = neighbourcap.pipeline(args.model), np.random.default_rng(0)
     real = islice(find_inputs(args.real_photos, takes_photos=True, on_error=fail), args.real)
-    regions = cycle([found.numpy() for _, found in photo_regions(pipe, real, fail)])
+    regions = cycle([pipe.reader.regions_of(image).numpy() for _, image in CachedPhotos(pipe.reader).read(real, fail)])
     items, cache = [], FeatureCache(pipe.model.extractors[0].spec)
     with KnownPhotos() as known:
         for start in range(0, args.photos, 1000):

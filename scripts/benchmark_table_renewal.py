@@ -28,7 +28,7 @@ BATCH = 16
 def make_library(model: str, real: list[Path], count: int) -> None:
     """`photos/`, their features, and `captions.csv` as another model wrote it."""
     pipe = neighbourcap.pipeline(model)
-    images = itertools.cycle(pipe.extract([pipe.prepare(photo) for photo in real[1:]], pipe.model.extractors))
+    images = itertools.cycle(pipe.reader.extract([pipe.preprocess(photo) for photo in real[1:]]))
     caches = [FeatureCache(extractor.spec) for extractor in pipe.model.extractors]
     files = [Path("photos", f"{number // 1000}", f"{number}.png") for number in range(count)]
     for number, file in enumerate(files):

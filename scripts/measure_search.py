@@ -34,7 +34,7 @@ def recall(pipe: Any, args: argparse.Namespace) -> dict[str, Any]:
         for image in images
         if image["split"] == args.split
     }
-    index = PhotoIndex(pipe, list(captions))
+    index = PhotoIndex(pipe.reader, list(captions))
     ranks = np.array(
         [
             [path for path, _ in index.search(text, len(captions))].index(photo)
@@ -61,7 +61,7 @@ def teach(pipe: Any, names: dict[str, list[Path]], memory: Path) -> None:
 def subjects(pipe: Any, args: argparse.Namespace) -> dict[str, Any]:
     """For a folder with a folder of photos for each subject, one of which is called teapot."""
     photos = {folder.name: sorted(folder.iterdir()) for folder in sorted(args.folder.iterdir()) if folder.is_dir()}
-    index = PhotoIndex(pipe, args.folder)
+    index = PhotoIndex(pipe.reader, args.folder)
     teapots = photos["teapot"]
     first = {query: round(own_share(index, query, teapots, []) * len(teapots)) for query in TEAPOT_QUERIES}
     by_photo = [own_share(index, file, own, [file]) for own in photos.values() for file in own]
@@ -77,7 +77,7 @@ def names_in_words(pipe: Any, args: argparse.Namespace) -> dict[str, Any]:
     taught = {own.name: sorted(own.iterdir())[:TAUGHT_PHOTOS] for own in sorted((args.folder / "things").iterdir())}
     teach(pipe, taught, args.scratch / "memory")
     photos = [file for file in sorted(args.folder.rglob("*.jpg")) if file not in taught.get(file.parent.name, ())]
-    index = PhotoIndex(pipe, photos)
+    index = PhotoIndex(pipe.reader, photos)
     asked = {args.folder / file: texts[0] for file, texts in captions.items() if args.folder / file in photos}
     firsts = {photo: Path(index.search(text, 1)[0][0]) for photo, text in asked.items()}
     return {
@@ -101,8 +101,8 @@ def milliseconds(work: Callable[[], Any]) -> dict[str, int]:
 
 def timing(pipe: Any, args: argparse.Namespace) -> dict[str, Any]:
     """The folder's keys are repeated, with noise, to the number of photos. No query's result is kept for the next."""
-    PhotoIndex(pipe, args.folder).load()  # fills the feature cache
-    index, started = PhotoIndex(pipe, args.folder), time.perf_counter()
+    PhotoIndex(pipe.reader, args.folder).load()  # fills the feature cache
+    index, started = PhotoIndex(pipe.reader, args.folder), time.perf_counter()
     index.load()
     paths, keys = index._photos
     rate = round(len(paths) / (time.perf_counter() - started))

@@ -5,6 +5,11 @@ from .apps.server import build_server as build_server
 from .captioning.evaluation import evaluate_model as evaluate_model
 from .captioning.pipeline import CaptionPipeline as CaptionPipeline
 from .captioning.pipeline import pipeline as pipeline
+from .captioning.reader import Reader as Reader
+from .captioning.reader import Reading as Reading
+from .captioning.writers.base import Draft as Draft
+from .captioning.writers.base import Writer as Writer
+from .captioning.writers.base import register_writer as register_writer
 from .data.formats import register_format as register_format
 from .data.loading import load_captions as load_captions
 from .data.neighbours import attach_neighbours as attach_neighbours

@@ -24,7 +24,7 @@ def pipe():
 
 @pytest.fixture(scope="module")
 def photos(pipe):
-    return pipe.extract(list(map(pipe.prepare, FILES)), pipe.model.extractors)
+    return pipe.reader.extract(list(map(pipe.preprocess, FILES)))
 
 
 def test_it_judges_any_text(pipe, photos):

@@ -2,10 +2,12 @@
 
 import json
 import multiprocessing
+import os
 import shutil
 import time
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import exif
 import pytest
@@ -14,13 +16,13 @@ from damage import flip_bit
 from PIL import Image
 
 import neighbourcap
+from neighbourcap.captioning.cached_photos import CachedPhotos
 from neighbourcap.cli.main import main
 from neighbourcap.data.extraction import cache_features
 from neighbourcap.errors import ImageError, StorageError
 from neighbourcap.library import workers
-from neighbourcap.library.features import photo_regions
 from neighbourcap.library.inputs import find_inputs
-from neighbourcap.library.job import Counts, caption_files
+from neighbourcap.library.job import Counts, Job
 from neighbourcap.memory.photo_paths import photo_of
 from neighbourcap.photos.cache import known_photos
 from neighbourcap.photos.extractor import RegionExtractor
@@ -41,9 +43,10 @@ def pipe():
     return neighbourcap.pipeline("run")
 
 
-def captions(pipe, folder="photos", **options):
+def captions(pipe, folder="photos", cache_dir=None, **options):
     rows = []
-    caption_files(pipe, [folder], on_rows=rows.extend, **options)
+    with mock.patch.dict(os.environ, {"NEIGHBOURCAP_CACHE": cache_dir} if cache_dir else {}):
+        Job([folder], on_rows=rows.extend, **options).run(pipe)
     return [row["caption"] for row in rows]
 
 
@@ -92,10 +95,12 @@ def test_regions_come_in_order_and_bad_files_are_named(pipe):
     Path("photos/c.jpg").write_text("no photo")
     errors, items = [], list(find_inputs(Path("photos"), takes_photos=True, on_error=None))
     for _ in range(2):
-        found = list(photo_regions(pipe, items, lambda file, error: errors.append((file.name, "c.jpg" in str(error)))))
+        found = list(
+            CachedPhotos(pipe.reader).read(items, lambda i, e: errors.append((i.file.name, "c.jpg" in str(e))))
+        )
         assert [item for item, _ in found] == items[:2] + items[3:]
-        (fresh,) = pipe.extract([pipe.prepare(items[-1].file)], pipe.model.extractors)
-        torch.testing.assert_close([found[-1][1]], list(fresh.regions.values()), atol=5e-3, rtol=5e-3)
+        (fresh,) = pipe.reader.extract([pipe.preprocess(items[-1].file)])
+        torch.testing.assert_close(found[-1][1].regions, fresh.regions, atol=5e-3, rtol=5e-3)
     assert errors == [("c.jpg", True)] * 2
     with pytest.raises(ImageError, match=r"c\.jpg"):
         captions(pipe, strict=True)
@@ -139,9 +144,9 @@ def test_a_drive_that_goes_stops_a_job_that_reads_ahead(pipe):
             Path("photos").rename("unplugged")
 
     with pytest.raises(StorageError, match="drive"):
-        caption_files(pipe, ["photos"], output="out.csv", batch_size=1, on_rows=unplug)
+        Job(["photos"], output="out.csv", batch_size=1, on_rows=unplug).run(pipe)
     Path("unplugged").rename("photos")
-    counts = caption_files(pipe, ["photos"], output="out.csv")
+    counts = Job(["photos"], output="out.csv").run(pipe)
     assert counts.captioned + counts.already_done == 8 > counts.already_done > 0
 
 
@@ -156,7 +161,7 @@ def test_workers_write_the_same_captions_in_the_same_order(pipe, monkeypatch):
         rows.extend(batch)
         children.update(multiprocessing.active_children())
 
-    caption_files(pipe, ["photos"], batch_size=1, on_rows=note)
+    Job(["photos"], batch_size=1, on_rows=note).run(pipe)
     assert [row["caption"] for row in rows] == expected
     assert (len(children), multiprocessing.active_children()) == (2, [])
 
@@ -176,7 +181,7 @@ def test_a_raw_file_and_its_jpeg_are_one_photo(captioner):
         "c.ARW": [],
         "c.jpg": [],
     }
-    assert caption_files(captioner, ["card/b.nef", "card/b.JPEG", "card/img_1.CR2"]) == Counts(captioned=2)
+    assert Job(["card/b.nef", "card/b.JPEG", "card/img_1.CR2"]).run(captioner) == Counts(captioned=2)
 
 
 @pytest.mark.parametrize("was_seen", [False, True])

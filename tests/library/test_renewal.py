@@ -8,7 +8,7 @@ import pytest
 import neighbourcap
 from neighbourcap.errors import StorageError
 from neighbourcap.library import table, table_file
-from neighbourcap.library.job import Counts, caption_files
+from neighbourcap.library.job import Counts, Job
 
 STORED = Path(__file__).parents[1] / "stored"
 every_format = pytest.mark.parametrize("output", [Path("out.jsonl"), Path("out.csv"), Path("out.json")], ids=str)
@@ -29,40 +29,45 @@ def correct(output, old, new):
     output.write_text(output.read_text().replace(old, new, 1))
 
 
+def find(monkeypatch, **facts):
+    monkeypatch.setattr("neighbourcap.captioning.evidence._of_photo", lambda *_: facts)
+
+
 def teach(captioner, word="new"):
-    captioner.identity["memory"], captioner.template = word, word + " {}"
+    captioner.writer.template = word + " {}"
 
 
 @every_format
 def test_only_our_unedited_rows_are_renewed_and_only_once(captioner, photos, output):
-    caption_files(captioner, [photos], output=output)
+    Job([photos], output=output).run(captioner)
     correct(output, "value 1", "my dog")
     teach(captioner)
-    assert caption_files(captioner, [photos], output=output, renew=True) == Counts(captioned=4, already_done=1)
+    assert Job([photos], output=output, renew=True).run(captioner) == Counts(captioned=4, already_done=1)
     assert captions_of(output) == ["new 0", "my dog", "new 2", "new 3", "new 4"]
-    assert caption_files(captioner, [photos], output=output, renew=True) == Counts(already_done=5)
+    assert Job([photos], output=output, renew=True).run(captioner) == Counts(already_done=5)
 
     correct(output, "new 2", "value 2")  # to prefer our earlier caption is a correction too
     teach(captioner, "newer")
-    caption_files(captioner, [photos / "1.png", photos / "2.png", photos / "3.png"], output=output, renew=True)
+    Job([photos / "1.png", photos / "2.png", photos / "3.png"], output=output, renew=True).run(captioner)
     assert captions_of(output) == ["new 0", "my dog", "value 2", "newer 3", "new 4"]
 
 
 @every_format
 @pytest.mark.parametrize("changed", ["model", "memory", "settings"])
 def test_without_the_flag_another_job_does_what_is_new_and_mentions_it(captioner, photos, output, changed, caplog):
-    caption_files(captioner, [photos / "0.png", photos / "1.png"], output=output)
-    captioner.identity[changed], captioner.template = "another", "new {}"
-    assert caption_files(captioner, [photos], output=output) == Counts(captioned=3, already_done=2)
+    Job([photos / "0.png", photos / "1.png"], output=output).run(captioner)
+    fingerprints = captioner.fingerprints() | {changed: "another"}
+    captioner.fingerprints, captioner.writer.template = lambda: fingerprints, "new {}"
+    assert Job([photos], output=output).run(captioner) == Counts(captioned=3, already_done=2)
     assert captions_of(output) == ["value 0", "value 1", "new 2", "new 3", "new 4"]
     assert "setting: 2. --renew" in caplog.text
-    assert caption_files(captioner, [photos], output=output, renew=True) == Counts(captioned=2, already_done=3)
+    assert Job([photos], output=output, renew=True).run(captioner) == Counts(captioned=2, already_done=3)
 
 
 @pytest.mark.parametrize("separator", [",", ";", "\t"])
-def test_a_spreadsheets_columns_order_and_formulas_are_kept(captioner, photos, separator):
+def test_a_spreadsheets_columns_order_and_formulas_are_kept(captioner, photos, separator, monkeypatch):
     output, paths = Path("out.csv"), sorted(photos.iterdir())
-    caption_files(captioner, paths[:3], output=output)
+    Job(paths[:3], output=output).run(captioner)
     sheet = [
         ["keywords", "Caption", "path", "note"],
         ["mine", "value 2", "photos/2.png", "=A1"],
@@ -76,12 +81,9 @@ def test_a_spreadsheets_columns_order_and_formulas_are_kept(captioner, photos, s
     output.chmod(0o640)
     mode = output.stat().st_mode
 
-    class WithKeywords(type(captioner)):
-        def __call__(self, values):
-            return [[result | {"keywords": ["ours"]}] for (result,) in super().__call__(values)]
-
-    teach(captioner := WithKeywords())
-    caption_files(captioner, paths[:4], output=output, renew=True, with_keywords=True)
+    teach(captioner)
+    find(monkeypatch, keywords=["ours"])
+    Job(paths[:4], output=output, renew=True, columns=["keywords"]).run(captioner)
     sheet[1][1], sheet[4][1] = "new 2", "new 0"
     with output.open(encoding="utf-8-sig", newline="") as stream:
         assert [row[:4] for row in csv.reader(stream, delimiter=separator)] == [
@@ -94,35 +96,32 @@ def test_a_spreadsheets_columns_order_and_formulas_are_kept(captioner, photos, s
 
 @pytest.mark.parametrize("output", [Path("out.jsonl"), Path("out.json")], ids=str)
 def test_a_persons_keys_are_kept(captioner, photos, output):
-    caption_files(captioner, [photos], output=output)
+    Job([photos], output=output).run(captioner)
     correct(output, '"value 1"', '"value 1", "stars": [5, {"by": "me"}]')
     teach(captioner)
-    caption_files(captioner, [photos], output=output, renew=True)
+    Job([photos], output=output, renew=True).run(captioner)
     assert rows_of(output)[1].items() >= {"caption": "new 1", "stars": [5, {"by": "me"}]}.items()
 
 
-def test_a_first_name_gets_its_column_and_an_edit_there_is_a_correction(captioner, photos):
-    class WithNames(type(captioner)):
-        def __call__(self, values):
-            return [[result | {"names": [{"name": "Rex"}]}] for (result,) in super().__call__(values)]
-
+def test_a_first_name_gets_its_column_and_an_edit_there_is_a_correction(captioner, photos, monkeypatch):
     output = Path("out.csv")
-    caption_files(captioner, [photos / "0.png", photos / "1.png"], output=output)
+    Job([photos / "0.png", photos / "1.png"], output=output).run(captioner)
     correct(output, "value 1", "my dog")
-    teach(captioner := WithNames())
-    assert caption_files(captioner, [photos / "2.png"], output=output, with_names=True) == Counts(captioned=1)
-    caption_files(captioner, [photos], output=output, with_names=True, renew=True)
+    teach(captioner)
+    find(monkeypatch, names=[{"name": "Rex"}])
+    assert Job([photos / "2.png"], output=output, columns=["names"]).run(captioner) == Counts(captioned=1)
+    Job([photos], output=output, columns=["names"], renew=True).run(captioner)
     assert [row["names"] for row in rows_of(output)] == ["Rex", "", "", "", ""]
     correct(output, "Rex", "Tom")
     teach(captioner, "newer")
-    caption_files(captioner, [photos], output=output, with_names=True, renew=True)
+    Job([photos], output=output, columns=["names"], renew=True).run(captioner)
     assert [row["names"] for row in rows_of(output)] == ["Tom", "", "Rex", "Rex", "Rex"]
 
 
 @every_format
 def test_a_kill_at_any_write_of_a_renewal_loses_nothing(captioner, photos, output, monkeypatch, tmp_path):
     """The folder is copied before and after each write, as a kill would leave it."""
-    caption_files(captioner, [photos], output=output)
+    Job([photos], output=output).run(captioner)
     correct(output, "value 1", "my dog")
     teach(captioner)
     moments, add_marks = [], table.add_marks
@@ -133,14 +132,14 @@ def test_a_kill_at_any_write_of_a_renewal_loses_nothing(captioner, photos, outpu
     with monkeypatch.context() as patch:
         patch.setattr(table, "_SECONDS_BETWEEN_REWRITES", 0)
         patch.setattr(table, "add_marks", lambda *args: [copy(), add_marks(*args), copy()])
-        caption_files(captioner, [photos], output=output, renew=True, batch_size=2)
+        Job([photos], output=output, renew=True, batch_size=2).run(captioner)
     assert len(moments) == 8
     for folder in moments:
         monkeypatch.chdir(folder)
         assert len(rows_of(output)) == 5
         with Path(f"{output}.job").open("a") as stream:
             stream.write('["torn')
-        caption_files(captioner, [photos], output=output, renew=True)
+        Job([photos], output=output, renew=True).run(captioner)
         assert captions_of(output) == ["new 0", "my dog", "new 2", "new 3", "new 4"]
         assert not list(folder.glob(".partial*"))
 
@@ -149,18 +148,18 @@ def test_an_interrupted_renewal_keeps_its_work(captioner, photos):
     def interrupt(rows):
         raise KeyboardInterrupt
 
-    caption_files(captioner, [photos], output="out.csv")
+    Job([photos], output="out.csv").run(captioner)
     teach(captioner)
     with pytest.raises(KeyboardInterrupt):
-        caption_files(captioner, [photos], output="out.csv", renew=True, batch_size=2, on_rows=interrupt)
-    assert caption_files(captioner, [photos], output="out.csv", renew=True) == Counts(captioned=3, already_done=2)
+        Job([photos], output="out.csv", renew=True, batch_size=2, on_rows=interrupt).run(captioner)
+    assert Job([photos], output="out.csv", renew=True).run(captioner) == Counts(captioned=3, already_done=2)
 
 
 def test_a_correction_of_the_same_length_during_a_renewal_is_kept(captioner, photos):
-    caption_files(captioner, [photos], output=(output := Path("out.csv")))
+    Job([photos], output=(output := Path("out.csv"))).run(captioner)
     teach(captioner)
-    captioner.after_batch = lambda: correct(output, "value 1", "my dogs")
-    caption_files(captioner, [photos], output=output, renew=True)
+    captioner.writer.after_batch = lambda: correct(output, "value 1", "my dogs")
+    Job([photos], output=output, renew=True).run(captioner)
     assert captions_of(output)[:3] == ["new 0", "my dogs", "new 2"]
 
 
@@ -168,12 +167,12 @@ def test_a_full_disk_leaves_the_table_as_it_was(captioner, photos, monkeypatch):
     def no_space(*_):
         raise OSError(28, "No space left on device")
 
-    caption_files(captioner, [photos], output=(output := Path("out.csv")))
+    Job([photos], output=(output := Path("out.csv"))).run(captioner)
     before = output.read_bytes()
     teach(captioner)
     monkeypatch.setattr(table_file.shutil, "copymode", no_space)
     with pytest.raises(StorageError, match=r"out\.csv: No space"):
-        caption_files(captioner, [photos], output=output, renew=True)
+        Job([photos], output=output, renew=True).run(captioner)
     assert output.read_bytes() == before
 
 
@@ -186,14 +185,14 @@ def stored(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["captions.csv", "captions.jsonl", "captions.json"])
 @pytest.mark.parametrize("is_checked_first", [False, True])
 def test_a_job_of_format_1_keeps_whatever_may_be_a_correction(stored, name, is_checked_first, caplog, monkeypatch):
-    output, options = Path("jobs", name), {"renew": True, "with_evidence": True}
+    output, options = Path("jobs", name), {"renew": True, "columns": ["evidence"]}
     correct(output, "A blue ball on snow.", "My ball.")
     if is_checked_first:
         monkeypatch.setattr(stored, "fingerprints", lambda: json.loads(first)["fingerprints"])
         first = Path(f"{output}.job").read_text()
-        caption_files(stored, ["photos"], output=output, **options)
+        Job(["photos"], output=output, **options).run(stored)
     taught = neighbourcap.pipeline("run", text="The", return_neighbours=True)
-    caption_files(taught, ["photos"], output=output, **options)
+    Job(["photos"], output=output, **options).run(taught)
     unedited, corrected, *later = captions_of(output)
     assert (unedited.startswith("The"), corrected) == (is_checked_first, "My ball.")
     assert [caption[:3] for caption in later] == ["The"] * 6
@@ -203,21 +202,21 @@ def test_a_job_of_format_1_keeps_whatever_may_be_a_correction(stored, name, is_c
 def test_a_job_of_format_2_is_renewed(stored):
     output = shutil.copytree(STORED / "v2/jobs", Path("later")) / "captions.csv"
     paths = ["photos/blue-coal.png", "photos/blue-snow.png"]
-    assert caption_files(stored, paths, output=output) == Counts(already_done=2)
-    caption_files(neighbourcap.pipeline("run", text="The"), paths, output=output, renew=True)
+    assert Job(paths, output=output).run(stored) == Counts(already_done=2)
+    Job(paths, output=output, renew=True).run(neighbourcap.pipeline("run", text="The"))
     assert [caption[:3] for caption in captions_of(output)] == ["The", "My "]
 
 
 @pytest.mark.parametrize("output", [Path("out.jsonl"), Path("out.csv")], ids=str)
 def test_a_row_follows_its_photo_and_another_picture_is_captioned_anew(stored, output):
-    caption_files(stored, ["photos"], output=output)
+    Job(["photos"], output=output).run(stored)
     correct(output, "A blue ball on snow.", "My ball.")
     Path("photos/trip").mkdir()
     Path("photos/blue-coal.png").rename("photos/trip/a.png")
     Path("photos/blue-snow.png").rename("photos/trip/b.png")
     shutil.copy("photos/red-snow.png", "photos/green-coal.png")
-    assert caption_files(stored, ["photos"], output=output) == Counts(captioned=3, already_done=5)
-    caption_files(neighbourcap.pipeline("run", num_beams=2), ["photos"], output=output, renew=True)
+    assert Job(["photos"], output=output).run(stored) == Counts(captioned=3, already_done=5)
+    Job(["photos"], output=output, renew=True).run(neighbourcap.pipeline("run", num_beams=2))
     assert len(rows_of(output)) == 8
     assert [list(row.values()) for row in rows_of(output)[:3]] == [
         ["photos/trip/a.png", "a", "A blue ball on coal."],

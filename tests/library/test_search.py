@@ -119,7 +119,7 @@ def test_a_search_after_captioning_runs_no_backbone(reader_dir, library, monkeyp
 
 def test_an_open_index_follows_what_is_taught(model, library, stranger):
     pipe = neighbourcap.pipeline(model)
-    index = PhotoIndex(pipe, [library, *stranger[1:]])
+    index = PhotoIndex(pipe.reader, [library, *stranger[1:]])
     index.load()
     with pytest.raises(NeighbourcapError, match=r"search by words needs.*no text tower"):
         index.search("Rex")
@@ -137,7 +137,7 @@ def test_words_choose_among_the_photos_of_a_name(reader, library, monkeypatch):
     """The toy text tower is random, so the words are given the vector of a photo that shows them."""
     add_name(reader, "Rex", [library / "red-snow-0.png", library / "yellow-snow-0.png"], kind="ball", model=reader)
     pipe, texts = neighbourcap.pipeline(reader), []
-    extractor, index = pipe.model.extractor, PhotoIndex(pipe, library)
+    extractor, index = pipe.model.extractor, PhotoIndex(pipe.reader, library)
     (output,) = extractor.run([extractor.pixels(library / "red-coal-0.png")], torch.device("cpu"))
     monkeypatch.setattr(TextTower, "embed", lambda _, own: texts.extend(own) or output.pooled[None].numpy())
     monkeypatch.setattr("neighbourcap.library.search._LIKE_THE_BEST", 0)

@@ -9,7 +9,7 @@ import pytest
 
 from neighbourcap.cli.main import main
 from neighbourcap.errors import SettingError, StorageError
-from neighbourcap.library.job import Counts, caption_files
+from neighbourcap.library.job import Counts, Job
 
 every_format = pytest.mark.parametrize("output", [Path("out.jsonl"), Path("out.csv"), Path("out.json")], ids=str)
 
@@ -31,31 +31,31 @@ def test_the_file_is_whole_after_each_batch_and_continues(captioner, photos, out
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        caption_files(captioner, [photos], output=output, batch_size=2, on_rows=interrupt)
+        Job([photos], output=output, batch_size=2, on_rows=interrupt).run(captioner)
     assert captions_of(output) == ["value 0", "value 1"]
-    assert caption_files(captioner, [photos], output=output) == Counts(captioned=3, already_done=2)
+    assert Job([photos], output=output).run(captioner) == Counts(captioned=3, already_done=2)
     assert captions_of(output) == [f"value {value}" for value in range(5)]
-    assert captioner.seen == [0, 1, 2, 3, 4]
+    assert captioner.writer.seen == [0, 1, 2, 3, 4]
 
 
 @every_format
 def test_a_cut_at_any_byte_continues_to_the_same_file(captioner, photos, output):
-    captioner.template = 'Größe "{}", ]}}'
+    captioner.writer.template = 'Größe "{}", ]}}'
     paths = [photos / "0.png", photos / "1.png"]
-    caption_files(captioner, paths, output=output)
+    Job(paths, output=output).run(captioner)
     whole = output.read_bytes()
     for length in range(len(whole) + 1):
         output.write_bytes(whole[:length])
-        caption_files(captioner, paths, output=output)
+        Job(paths, output=output).run(captioner)
         assert output.read_bytes() == whole, whole[:length]
 
 
 @every_format
 def test_zeros_from_a_power_cut_are_replaced(captioner, photos, output):
-    caption_files(captioner, [photos], output=output)
+    Job([photos], output=output).run(captioner)
     whole = output.read_bytes()
     output.write_bytes(whole[:-30] + bytes(30))
-    caption_files(captioner, [photos], output=output)
+    Job([photos], output=output).run(captioner)
     assert output.read_bytes() == whole
 
 
@@ -63,65 +63,65 @@ def test_zeros_from_a_power_cut_are_replaced(captioner, photos, output):
 @pytest.mark.parametrize("has_record", [False, True])
 def test_someone_elses_file_is_left_alone(captioner, photos, output, has_record):
     if has_record:
-        caption_files(captioner, [photos], output=output)
+        Job([photos], output=output).run(captioner)
     output.write_text("my own notes")
     with pytest.raises(StorageError, match="left as it is"):
-        caption_files(captioner, [photos], output=output)
+        Job([photos], output=output).run(captioner)
     assert output.read_text() == "my own notes"
 
 
 @every_format
 def test_corrections_saved_by_an_editor_are_kept(captioner, photos, output):
-    caption_files(captioner, [photos / "0.png", photos / "1.png"], output=output)
+    Job([photos / "0.png", photos / "1.png"], output=output).run(captioner)
     edited = "\ufeff" + output.read_text().replace("value 1", "my dog").rstrip().replace("\n", "\r\n")
     output.write_bytes(edited.encode())
-    assert caption_files(captioner, [photos], output=output) == Counts(captioned=3, already_done=2)
+    assert Job([photos], output=output).run(captioner) == Counts(captioned=3, already_done=2)
     assert captions_of(output)[:3] == ["value 0", "my dog", "value 2"]
 
 
 def test_a_row_typed_into_the_csv_is_kept(captioner, photos):
-    caption_files(captioner, [photos / "0.png"], output="out.csv")
+    Job([photos / "0.png"], output="out.csv").run(captioner)
     with Path("out.csv").open("a") as stream:
         stream.write("photos/1.png,1,my dog")
-    caption_files(captioner, [photos], output="out.csv")
+    Job([photos], output="out.csv").run(captioner)
     assert captions_of(Path("out.csv"))[:3] == ["value 0", "my dog", "value 2"]
 
 
 @every_format
 def test_damage_in_the_middle_is_refused_with_its_line(captioner, photos, output):
-    caption_files(captioner, [photos], output=output)
+    Job([photos], output=output).run(captioner)
     lines = output.read_text().splitlines(keepends=True)
     output.write_text(damaged := "".join([*lines[:2], '"a"b\n', *lines[2:]]))
     with pytest.raises(StorageError, match="line 3"):
-        caption_files(captioner, [photos], output=output)
+        Job([photos], output=output).run(captioner)
     assert output.read_text() == damaged
 
 
 def test_a_second_writer_is_refused(captioner, photos):
     def write_too():
         with pytest.raises(StorageError, match="is writing"):
-            caption_files(captioner, [photos], output="out.csv")
+            Job([photos], output="out.csv").run(captioner)
 
-    captioner.after_batch = write_too
-    assert caption_files(captioner, [photos], output="out.csv") == Counts(captioned=5)
+    captioner.writer.after_batch = write_too
+    assert Job([photos], output="out.csv").run(captioner) == Counts(captioned=5)
 
 
 def test_an_edit_during_the_job_is_not_overwritten(captioner, photos):
     output = Path("out.csv")
-    captioner.after_batch = lambda: output.write_text(output.read_text() + "mine.jpg,mine,my dog\n")
+    captioner.writer.after_batch = lambda: output.write_text(output.read_text() + "mine.jpg,mine,my dog\n")
     with pytest.raises(StorageError, match="Another program"):
-        caption_files(captioner, [photos], output=output)
+        Job([photos], output=output).run(captioner)
     assert captions_of(output) == ["my dog"]
 
 
 def test_it_continues_from_another_folder_and_after_a_move(captioner, photos, monkeypatch):
-    caption_files(captioner, [photos / "0.png"], output="out.jsonl")
+    Job([photos / "0.png"], output="out.jsonl").run(captioner)
     monkeypatch.chdir(shutil.move(Path.cwd(), Path.cwd().with_name("moved")))
-    assert caption_files(captioner, [photos / "0.png"], output="out.jsonl") == Counts(already_done=1)
+    assert Job([photos / "0.png"], output="out.jsonl").run(captioner) == Counts(already_done=1)
     monkeypatch.chdir(photos)
-    assert caption_files(captioner, ["."], output="../out.jsonl") == Counts(captioned=4, already_done=1)
+    assert Job(["."], output="../out.jsonl").run(captioner) == Counts(captioned=4, already_done=1)
     monkeypatch.chdir("..")
-    assert caption_files(captioner, [photos], output="out.jsonl") == Counts(already_done=5)
+    assert Job([photos], output="out.jsonl").run(captioner) == Counts(already_done=5)
 
 
 @every_format
@@ -130,30 +130,30 @@ def test_odd_file_names_are_recognised_again(captioner, photos, output, monkeypa
     names = ["=1+1.png", "'=1+1.png", 'a,"b"\nc.png', "cafe\u0301.png", os.fsdecode(b"caf\xe9.png")]
     for value, name in enumerate(names):
         Path(f"{value}.png").rename(name)
-    assert caption_files(captioner, ["."], output=output) == Counts(captioned=5)
-    assert caption_files(captioner, ["."], output=output) == Counts(already_done=5)
+    assert Job(["."], output=output).run(captioner) == Counts(captioned=5)
+    assert Job(["."], output=output).run(captioner) == Counts(already_done=5)
     assert len(rows_of(output)) == 5
 
 
 @pytest.mark.parametrize("caption", ["=SUM(1,2)", "+1", "-1", "@here", "\t=1", " =1"])
 def test_formulas_stay_text_in_csv_and_unchanged_in_json(captioner, photos, caption):
-    captioner.template = caption
+    captioner.writer.template = caption
     for output, expected in [("out.csv", f"'{caption}"), ("out.jsonl", caption)]:
-        caption_files(captioner, [photos / "0.png"], output=output)
+        Job([photos / "0.png"], output=output).run(captioner)
         assert rows_of(Path(output)) == [{"path": "photos/0.png", "image_id": "0", "caption": expected}]
 
 
 def test_an_unknown_suffix_is_refused(captioner, photos):
     with pytest.raises(SettingError, match=r"\.jsonl, \.csv or \.json"):
-        caption_files(captioner, [photos], output="out.xlsx")
+        Job([photos], output="out.xlsx").run(captioner)
 
 
 def test_text_after_the_end_of_coco_results_is_not_overwritten(captioner, photos):
     output = Path("out.json")
-    caption_files(captioner, [photos / "0.png"], output=output)
+    Job([photos / "0.png"], output=output).run(captioner)
     output.write_text(edited := output.read_text() + "my notes\n")
     with pytest.raises(StorageError, match="left as it is"):
-        caption_files(captioner, [photos], output=output)
+        Job([photos], output=output).run(captioner)
     assert output.read_text() == edited
 
 
@@ -163,7 +163,7 @@ def test_a_read_only_folder_is_told_of_the_users_file(captioner, photos, monkeyp
     with tempfile.TemporaryDirectory() as folder:  # unlike tmp_path, other users may reach it
         monkeypatch.chdir(shutil.copytree(photos, folder, dirs_exist_ok=True))
         if was_begun:
-            caption_files(captioner, ["0.png"], output="out.csv")
+            Job(["0.png"], output="out.csv").run(captioner)
         for file in Path().iterdir():
             file.chmod(0o666)
         Path().chmod(0o555)
@@ -171,7 +171,7 @@ def test_a_read_only_folder_is_told_of_the_users_file(captioner, photos, monkeyp
         os.seteuid(user or 65534)  # root may write anywhere
         try:
             with pytest.raises(StorageError, match=r"^Couldn't write out\.csv in its folder: Permission denied\.$"):
-                caption_files(captioner, ["."], output="out.csv")
+                Job(["."], output="out.csv").run(captioner)
         finally:
             os.seteuid(user)
 

@@ -1,7 +1,5 @@
 """A model that reads keywords, and writes those that it was never trained to say."""
 
-import json
-
 import pytest
 import torch
 
@@ -108,11 +106,6 @@ def test_two_attributes_with_the_same_next_token_add_up(pipe):
     torch.testing.assert_close(likelihoods([1.0, 2.0, 1.0], [7, 7, 9]), expected)
 
 
-def test_only_such_a_model_has_the_newer_format(open_dir, model_dir):
-    versions = [json.loads((folder / "config.json").read_text())["format_version"] for folder in (model_dir, open_dir)]
-    assert versions == [1, 2]
-
-
 def test_what_it_cannot_work_with_is_refused_before_any_extraction(trainer_for, tmp_path):
     with pytest.raises(NeighbourcapError, match="no text tower"):
         trainer_for(open_attributes=3, cache_dir=str(tmp_path / "cache")).train()
@@ -136,7 +129,9 @@ def test_the_evidence_page_shows_the_keywords(pipe, photo_files, tmp_path):
 @pytest.mark.parametrize(("word", "fitting"), [("cobra", {"a"}), ("owl", {"an"}), ("binoculars", set())])
 def test_a_keyword_is_not_copied_after_the_wrong_article(pipe, photo_files, word, fitting, monkeypatch):
     model, encoder = pipe.model, pipe.model.caption_encoder
-    monkeypatch.setattr("neighbourcap.models.aia.copying._FIRST_ODDS", (-100.0, 0.0, 200.0, 0.0))  # copy if it may
+    monkeypatch.setattr(
+        "neighbourcap.models.open_attributes.copying._FIRST_ODDS", (-100.0, 0.0, 200.0, 0.0)
+    )  # copy if it may
     encoding, ((first, *_),) = model.encode(photo_files[:1], attributes=[word]), encoder.tokens([word])
     articles = [text for text in ("A", "a", "An", "an") if len(encoder.tokens([text])[0]) == 1]
     assert "A" in articles

@@ -27,13 +27,13 @@ class LoudnessOutput(CaptionOutput):
 
 class LoudnessModel(CaptionModel):
     config_class, output_class = LoudnessConfig, LoudnessOutput
-    known_reports = reports = ("loudness",)
+    reports = ("loudness",)
 
     def __init__(self, config):
         super().__init__(config, FCDecoder(config))
         self.post_init()
 
-    def _read_image(self, image, summary):
+    def _read_image(self, regions, image, summary):
         loudness = summary.square().mean(1)
         context = self.language_model.decoder.prepare(image, summary)
         return Encoding(context, losses={"loudness_loss": loudness.mean()}, details=loudness)

@@ -5,7 +5,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from ..captioning.pipeline import CaptionPipeline, pipeline
+from ..captioning.pipeline import CaptionPipeline, as_pipeline
 from ..errors import NeighbourcapError, SettingError, import_extra
 from .explanation import render_evidence, section_of
 from .showing import message_about
@@ -18,9 +18,9 @@ def build_demo(model: Any = None, teach_dir: str | os.PathLike[str] | None = "my
     Corrections go to the memory in `teach_dir`, which starts as a copy of the model's. With None, nobody can teach.
     """
     gradio = import_extra("gradio", package="gradio", purpose="The demo")
-    pipe = model if isinstance(model, CaptionPipeline) else pipeline(model)
+    pipe = as_pipeline(model)
     check_takes_photos(pipe)
-    teacher = None if teach_dir is None or pipe.model.memory is None else Teacher(pipe, Path(teach_dir))
+    teacher = None if teach_dir is None or pipe.reader.memory is None else Teacher(pipe, Path(teach_dir))
     turn = threading.Lock()
 
     def say(text: str = "") -> Any:
@@ -55,7 +55,7 @@ def build_demo(model: Any = None, teach_dir: str | os.PathLike[str] | None = "my
         assert teacher is not None
         with turn:
             teacher.refresh()
-        return f"{len(pipe.model.memory)} entries"
+        return f"{len(pipe.reader.memory)} entries"
 
     with gradio.Blocks(title="neighbourcap", analytics_enabled=False) as app:
         gradio.Markdown("# neighbourcap\nDrop a photo to see its caption and the evidence for it.")
@@ -79,5 +79,5 @@ def build_demo(model: Any = None, teach_dir: str | os.PathLike[str] | None = "my
 
 
 def check_takes_photos(pipe: CaptionPipeline) -> None:
-    if not pipe.takes_photos:
+    if not pipe.reader.takes_photos:
         raise SettingError("This model was trained on precomputed regions, so it can't caption photos in a demo.")

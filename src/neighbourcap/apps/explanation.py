@@ -11,7 +11,7 @@ import jinja2
 import numpy as np
 from PIL import Image
 
-from ..captioning.pipeline import CaptionPipeline, pipeline
+from ..captioning.pipeline import CaptionPipeline, as_pipeline
 from ..errors import ImageError, SettingError
 from ..memory.editing import entries_named
 from ..memory.photo_paths import photo_of
@@ -35,7 +35,7 @@ def explain(model: Any, photos: Any, output: str | os.PathLike[str], *, image_di
     Neighbours get thumbnails where their files are still in place, or in `image_dir`.
     """
     check_page_path(Path(output))
-    pipe = model if isinstance(model, CaptionPipeline) else pipeline(model)
+    pipe = as_pipeline(model)
     listed = photos if isinstance(photos, list | tuple) else [photos]
     write_page(Path(output), [section_of(pipe, photo, image_dir) for photo in listed])
 
@@ -68,13 +68,13 @@ def section_of(
 
     `features` spare the backbone. With `only_in`, no photo from outside that folder is shown.
     """
-    model, image = pipe.model, read_image(photo, _PHOTO_SIDE)
-    asked = {f"return_{name}": True for name in ("neighbours", "words", "names", *model.reports)}
+    reader, image = pipe.reader, read_image(photo, _PHOTO_SIDE)
+    asked = {f"return_{name}": True for name in ("neighbours", "words", "names", *pipe.reports)}
     result = pipe(features or photo, **asked)[0]
     for item in (*result["words"], *result.setdefault("attributes", [])):
-        item |= _spotlight(item["attention"], [extractor.spec for extractor in model.extractors])
+        item |= _spotlight(item["attention"], [extractor.spec for extractor in reader.extractors])
     names = [neighbour["image_id"] for neighbour in result["neighbours"]]
-    entries = entries_named(model.memory, names) if names else {}
+    entries = entries_named(reader.memory, names) if names else {}
     for neighbour in result["neighbours"]:
         entry = entries.get(neighbour["image_id"])
         file = photo_of(entry, image_dir) if entry else None

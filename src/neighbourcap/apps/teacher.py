@@ -30,11 +30,11 @@ class Teacher:
 
     def refresh(self) -> None:
         """Take up what any program has taught to the folder."""
-        memory = self.pipe.model.memory
+        memory = self.pipe.reader.memory
         if memory is not None and memory.folder == self.folder.resolve():
             self.pipe.reload_memory()
         elif (self.folder / MANIFEST).exists():
-            self.pipe.model.memory = NeighbourMemory.load(self.folder)
+            self.pipe.reader.memory = NeighbourMemory.load(self.folder)
 
     def check_folder(self) -> None:
         is_free = (self.folder / MANIFEST).exists() or is_vacant(self.folder)
@@ -43,13 +43,13 @@ class Teacher:
 
     def corrections(self) -> dict[str, str]:
         """Captions by key, the latest last. The digest in a key tells them from the memory's other entries."""
-        memory = self.pipe.model.memory
+        memory = self.pipe.reader.memory
         digests = {} if memory is None else {key[0]: key[2] for key in map(_KEY.fullmatch, memory.image_ids) if key}
         entries = entries_named(memory, list(digests)) if digests else {}
         return {key: each.captions[-1] for key, each in entries.items() if (each.digest or "").startswith(digests[key])}
 
     def entry(self, key: str) -> MemoryEntry | None:
-        memory = self.pipe.model.memory
+        memory = self.pipe.reader.memory
         return None if memory is None else entries_named(memory, [key]).get(key)
 
     def teach(self, photo: Path | None, caption: str, key: str | None = None) -> None:
@@ -66,19 +66,19 @@ class Teacher:
             image = str(photo) if printable(photo) == str(photo) else {"bytes": photo.read_bytes(), "path": None}
             columns = {"image_id": [key], "image": [image], "captions": [checked_captions(photo.name, caption)]}
             data = datasets.Dataset.from_dict(columns).cast_column("image", datasets.Image())
-            model = self.pipe.model
-            model.memory = add_to_memory(model.memory, data, replace=True, output_dir=self.folder, strict=True)
+            reader = self.pipe.reader
+            reader.memory = add_to_memory(reader.memory, data, replace=True, output_dir=self.folder, strict=True)
 
     def forget(self, key: str) -> None:
         self.refresh()
         if entry := self.entry(key):
             self._forgotten[key] = replace(entry, key=entry.key.copy(), regions=entry.regions.copy())
-            self.pipe.model.memory = remove_from_memory(self.pipe.model.memory, key, output_dir=self.folder)
+            self.pipe.reader.memory = remove_from_memory(self.pipe.reader.memory, key, output_dir=self.folder)
 
     def _put(self, entry: MemoryEntry) -> None:
         with edit_lock(self.folder):
             self.refresh()
-            others = without(self.pipe.model.memory, [entry.image_id], self.folder)
+            others = without(self.pipe.reader.memory, [entry.image_id], self.folder)
             compacted(as_taught(others.extended([entry], 1, self.folder), others), self.folder).write(self.folder)
             remove_unused(self.folder)
         self.refresh()

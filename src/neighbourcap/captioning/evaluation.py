@@ -58,8 +58,8 @@ def predict(
         regions = {name: torch.from_numpy(split.regions(row)) for name, split in by_features.items()}
         return PreparedImage(regions=regions, identity=identities[row])
 
-    was_training, reports = model.training, {f"return_{name}": True for name in model.reports}
-    stream = CaptionPipeline(model.eval(), device=model.device)(map(image, mine), batch_size, **reports | options)
+    was_training, pipe = model.training, CaptionPipeline(model.eval(), device=model.device)
+    stream = pipe(map(image, mine), batch_size, **{f"return_{name}": True for name in pipe.reports} | options)
     done = []
     for row in tqdm(mine, "Captioning", unit="image", delay=5, leave=False, disable=not processes.is_main):
         if stop is not None and stop.is_set():

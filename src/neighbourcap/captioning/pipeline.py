@@ -2,40 +2,41 @@
 
 import itertools
 import os
-import threading
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
-import torch
 from transformers import Pipeline
 
 from ..checking.word_check import NO_CHECK, check_fingerprint
+from ..data.text import keywords
 from ..errors import SettingError
-from ..models.captioner import Captioner
 from ..models.ensemble import load_captioner
-from ..models.families import not_offered, report_arguments, steering_arguments
-from ..models.images import PreparedImage, extract_regions, prepare_image
-from ..models.search.search import PLAIN_SEARCH
-from ..models.stored_files import STARTER_FOLDER, open_memory
-from ..photos.acceleration.devices import choose_device, mapped_device
-from ..photos.extractor import RegionExtractor
+from ..models.families import STEERING
+from ..models.images import PreparedImage
+from ..models.stored_files import STARTER_FOLDER
+from ..photos.acceleration.devices import mapped_device
 from ..photos.read_ahead import read_ahead, room_to_decode
-from ..storage import digest_bytes, digest_json
-from .evidence import describe_captions, describe_names, describe_neighbours, describe_truth
+from ..storage import digest_json
+from .evidence import describe_truth
+from .flow import Result, caption
 from .inputs import as_stream, image_of, is_encoded
+from .reader import Reader
+from .settings import REPORTS, Settings
+from .writers.base import WRITERS, Writer
+from .writers.own import OwnWriter
 
 _DEFAULT_BATCH_SIZE = 16
-Captions = list[dict[str, Any]]
 
 
 class CaptionPipeline(Pipeline):
-    """Gives each image a list of `{"generated_text": ...}`.
+    """A `reader` and a `writer`, in transformers' manner. It gives each image a list of `{"generated_text": ...}`.
 
     It takes one image (a path, bytes, a PIL image, a float array of regions) or a list of them, and streams a data
     set or an iterator. Other keywords go to `generate`; `text` is how the caption must begin. `return_neighbours`,
-    `return_familiarity`, `return_confidence`, `return_chances`, `return_words`, `return_names` and `return_attributes`
-    add the evidence. Several threads may call it.
+    `return_familiarity`, `return_confidence`, `return_chances`, `return_words`, `return_names`, `return_changes`,
+    `return_keywords` and `return_attributes` add the evidence. Several threads may call it.
     """
 
     _load_processor = _load_image_processor = _load_feature_extractor = _load_tokenizer = False
@@ -47,22 +48,41 @@ class CaptionPipeline(Pipeline):
         task: str = "image-to-text",
         memory: Any = None,
         backbone_precision: str | None = None,
+        add_keywords: Any = None,
         **kwargs: Any,
     ) -> None:
-        self._turn = threading.RLock()  # a batch uses every core, so threads lose nothing by taking turns
-        if backbone_precision is not None:
-            model.set_backbone_precision(backbone_precision)
-        if memory is not None:
-            model.memory = open_memory(memory)
-        if kwargs.get("processor") is None:
-            kwargs["processor"] = model.get_processor()
-        kwargs["device"] = choose_device(kwargs.get("device"), model)
-        super().__init__(model, task=task, **kwargs)
+        is_own, device = not isinstance(model, Writer), kwargs.pop("device", None)
+        self.reader = Reader.load(
+            model if is_own else None, memory=memory, backbone_precision=backbone_precision, device=device
+        )
+        if add_keywords:
+            keywords.add_keywords(self.reader, add_keywords)
+        if is_own:
+            if kwargs.get("processor") is None:
+                kwargs["processor"] = model.get_processor()
+            super().__init__(model, task=task, device=self.reader.device, **kwargs)
+        else:  # transformers' own set-up is for models that it can place
+            self.task, self.model, self.device = task, model.model, self.reader.device
+            self._batch_size = kwargs.pop("batch_size", None)
+            self._forward_params = self._sanitize_parameters(**kwargs)[1]
+        self.writer: Writer = OwnWriter(self.model) if is_own else model
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The keywords that it was made with, and that decide its captions."""
+        return {name: value for name, value in self._forward_params.items() if not name.startswith("return_")}
+
+    @property
+    def reports(self) -> tuple[str, ...]:
+        """Which of `return_keywords` and `return_attributes` it offers."""
+        return tuple(dict.fromkeys(self.writer.reports + REPORTS * self.reader.has_keywords))
+
+    def settings(self, **kwargs: Any) -> Settings:
+        return Settings.of(self._forward_params | self._sanitize_parameters(**kwargs)[1])
 
     def reload_memory(self) -> bool:
-        """Take up the edits to the memory's folder, and say whether there were any. Running calls are unharmed."""
-        with self._turn:
-            return self.model.reload_memory()
+        """Take up the edits to the memory's folder, and say whether there were any."""
+        return self.reader.reload_memory()
 
     def _sanitize_parameters(
         self, generate_kwargs: dict[str, Any] | None = None, **kwargs: Any
@@ -72,7 +92,7 @@ class CaptionPipeline(Pipeline):
     def __call__(
         self, inputs: Any, batch_size: int | None = None, num_workers: int | None = None, **kwargs: Any
     ) -> Any:
-        options = {**self._forward_params, **self._sanitize_parameters(**kwargs)[1]}
+        options = self.settings(**kwargs)
         size = next(size for size in (batch_size, self._batch_size, _DEFAULT_BATCH_SIZE) if size is not None)
         if size < 1:
             raise SettingError(f"batch_size must be at least 1, not {size}.")
@@ -96,108 +116,40 @@ class CaptionPipeline(Pipeline):
         with closing(read_ahead(items, read, 2 * batch_size)) as readings:
             yield from (reading.result() for _, reading in readings)
 
-    def _stream(
-        self, prepared: Iterator[PreparedImage], batch_size: int, options: dict[str, Any]
-    ) -> Iterator[Captions]:
-        per_image = {key: iter(options[key]) for key in steering_arguments() if _is_nested(options.get(key))}
+    def _stream(self, prepared: Iterator[PreparedImage], batch_size: int, settings: Settings) -> Iterator[list[Result]]:
+        given = settings.generation
+        per_image = {key: iter(given[key]) for key in STEERING if _is_nested(given.get(key))}
         while batch := list(itertools.islice(prepared, batch_size)):
-            with self._turn, torch.no_grad():
-                own: dict[str, Any] = {
-                    key: list(itertools.islice(lists, len(batch))) for key, lists in per_image.items()
-                }
-                outputs = self._forward(batch, **options | own)
-            yield from self.postprocess(outputs)
+            own = {key: list(itertools.islice(lists, len(batch))) for key, lists in per_image.items()}
+            yield from self._forward(batch, replace(settings, generation={**given, **own}))
 
     def preprocess(self, image: Any) -> PreparedImage:
-        return prepare_image(image_of(image), self.model.extractors)
+        if isinstance(photo := image_of(image), PreparedImage):
+            return photo
+        return replace(self.reader.prepare(photo), photo=self.writer.prepare(photo))
 
-    prepare = preprocess
+    def _forward(self, images: Sequence[PreparedImage], settings: Settings) -> list[list[Result]]:
+        return caption(images, self.reader, self.writer, settings)
 
-    def extract(self, images: Sequence[PreparedImage], extractors: Sequence[RegionExtractor]) -> list[PreparedImage]:
-        """The same images with regions in place of pixels."""
-        with self._turn:
-            batches = extract_regions(images, extractors, self.model.device)
-        by_features = {each.spec.fingerprint: batch for each, batch in zip(extractors, batches, strict=True)}
-        return [
-            PreparedImage(regions={name: regions[at][mask[at]] for name, (regions, mask) in by_features.items()})
-            for at in range(len(images))
-        ]
-
-    def _forward(
-        self,
-        images: Sequence[PreparedImage],
-        text: str | None = None,
-        return_neighbours: bool = False,
-        return_confidence: bool = False,
-        return_words: bool = False,
-        return_names: bool = False,
-        return_familiarity: bool = False,
-        return_chances: bool = False,
-        **options: Any,
-    ) -> list[Captions]:
-        model: Captioner = self.model
-        steering = {key: options.pop(key) for key in steering_arguments() if key in options}
-        reports = [key.removeprefix("return_") for key in report_arguments() if options.pop(key, False)]
-        for name in set(reports) - set(model.reports):
-            raise not_offered(f"return_{name}")
-        if text is not None and not isinstance(text, str):
-            raise SettingError("`text` is one string, with which every caption of the call begins.")
-        encoding, prompts = model.encode(images, **steering), model.caption_encoder.prompts([text or ""] * len(images))
-        options["use_names"] = options.get("use_names", True) and self.has_names  # or it needn't search the memory
-        search = model.search(encoding, **prompts, **options | {"return_dict_in_generate": False})
-        ids = search.run(model.max_new_tokens)
-        results: Captions = [{"generated_text": text} for text in search.texts(ids)]
-        sights, count = search.request.sights(), len(ids) // len(images)
-        wants_confidence = return_neighbours or return_confidence or return_words
-        if return_neighbours or return_words or (return_confidence and not sights):
-            keys = ["confidence"] + ["copied_words"] * return_neighbours + ["words"] * return_words
-            attention = model.region_attention(encoding, ids) if return_words else None
-            for result, facts in zip(results, describe_captions(search, ids, attention), strict=True):
-                result |= {key: facts[key] for key in keys}
-        for row, result in enumerate(results if wants_confidence or return_chances else ()):
-            result |= describe_truth(sights[row // count], result["generated_text"]) if sights else {"chances": None}
-        reported = {name: model.report(name, encoding) for name in reports}
-        per_image = []
-        for image in range(len(images)):
-            shared = {name: values[image] for name, values in reported.items()}
-            shared |= describe_neighbours(encoding.retrieved(), image) if return_neighbours else {}
-            if return_familiarity and not return_neighbours:  # which costs no second pass through the decoder
-                shared["familiarity"] = describe_neighbours(encoding.retrieved(), image)["familiarity"]
-            shared |= {"names": describe_names(encoding.retrieved(), image)} if return_names else {}
-            per_image.append([result | shared for result in results[image * count : (image + 1) * count]])
-        return per_image
+    def postprocess(self, outputs: list[list[Result]]) -> list[list[Result]]:
+        return outputs
 
     def check(self, image: Any, text: str) -> dict[str, Any]:
         """The `chances` that each word of any text is true of the image, and the `confidence` that all are."""
-        with self._turn, torch.no_grad():
-            if (look := self.model.encode([self.preprocess(image)]).look) is None:
-                raise SettingError(NO_CHECK)
-            return describe_truth(look()[0], text)
-
-    def postprocess(self, outputs: list[Captions]) -> list[Captions]:
-        return outputs
-
-    @property
-    def takes_photos(self) -> bool:
-        return self.model.extractors[0].spec.backbone is not None
-
-    @property
-    def has_names(self) -> bool:
-        return self.model.memory is not None and bool(self.model.memory.names)
+        (reading,) = self.reader.read([self.preprocess(image)], Settings(word_check=True))
+        if reading.sight is None:
+            raise SettingError(NO_CHECK)
+        return describe_truth(reading.sight, text)
 
     def fingerprints(self) -> dict[str, str]:
         """Digests of everything that decides a caption."""
-        weights = [digest_bytes(weight.float().cpu().numpy().tobytes()) for weight in self.model.state_dict().values()]
-        stored = {name: self.model.setting(name) for name in PLAIN_SEARCH}
-        stored["word_check"] = self._forward_params.get("word_check", stored["word_check"]) and check_fingerprint()
-        for name in ("repeated_word_penalty", "word_check"):  # jobs that were stored without these settings go on
-            if not stored[name]:
-                del stored[name]
-        asked = {name: value for name, value in self._forward_params.items() if not name.startswith("return_")}
+        reader, stored = self.reader, self.writer.stored_settings()
+        if reader.is_on("word_check", self.settings()):
+            stored["word_check"] = check_fingerprint()
         return {
-            "model": digest_json([weights, [extractor.spec.fingerprint for extractor in self.model.extractors]]),
-            "memory": digest_json([memory and memory.fingerprint for memory in self.model.memories]),
-            "settings": digest_json(stored | {"num_beams": self.model.generation_config.num_beams} | asked),
+            "model": digest_json([self.writer.fingerprint(), [each.spec.fingerprint for each in reader.extractors]]),
+            "memory": digest_json([part.memory and part.memory.fingerprint for part in reader.parts]),
+            "settings": digest_json(stored | self.options),
         }
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], **kwargs: Any) -> None:
@@ -222,6 +174,15 @@ def pipeline(model: Any = None, *, model_kwargs: dict[str, Any] | None = None, *
 
     The options of loading, and `model_kwargs`, go to `from_pretrained`. It runs no stored code.
     """
+    if isinstance(model, list | tuple) and len(model) == 1:
+        (model,) = model
+    if isinstance(model, str | os.PathLike):
+        asked: dict[str, Any] = kwargs | ({"model_kwargs": model_kwargs} if model_kwargs else {})
+        for kind in WRITERS:
+            if writer := WRITERS[kind].load(os.fspath(model), options := dict(asked)):
+                return CaptionPipeline(writer, **options)
+    if isinstance(model, Writer):
+        return CaptionPipeline(model, **kwargs)
     loading = (model_kwargs or {}) | {key: kwargs.pop(key) for key in _LOADING_OPTIONS if key in kwargs}
     for options in (kwargs, loading):
         options.pop("trust_remote_code", None)
@@ -230,3 +191,7 @@ def pipeline(model: Any = None, *, model_kwargs: dict[str, Any] | None = None, *
             raise SettingError("`device_map` says where the model runs. Give either that or `device`.")
         kwargs["device"] = mapped
     return CaptionPipeline(load_captioner(STARTER_FOLDER if model is None else model, **loading).eval(), **kwargs)
+
+
+def as_pipeline(model: Any = None, **kwargs: Any) -> CaptionPipeline:
+    return model if isinstance(model, CaptionPipeline) else pipeline(model, **kwargs)

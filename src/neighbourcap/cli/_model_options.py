@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     import torch
 
     from ..captioning.pipeline import CaptionPipeline
-    from ..models.captioner import Captioner
+
+_LOADING = ("revision", "memory", "backbone_precision", "add_keywords", "device")
 
 
 def _positive(text: str) -> int:
@@ -74,34 +75,23 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     add("--device", type=_device, help="default: a GPU if there is one")
 
 
-def load_model(args: argparse.Namespace) -> "Captioner":
-    from ..models.ensemble import load_captioner
-    from ..models.stored_files import STARTER_FOLDER, open_memory
-
-    model: Any = load_captioner(args.model or STARTER_FOLDER, revision=args.revision)
-    if args.backbone_precision:
-        model.set_backbone_precision(args.backbone_precision)
-    if args.add_keywords:
-        from ..data.text.keywords import add_keywords
-
-        add_keywords(model, args.add_keywords)
-    if args.memory:
-        model.memory = open_memory(args.memory)
-    return model
-
-
 def generation_options(args: argparse.Namespace) -> dict[str, Any]:
-    from ..models.families import steering_arguments
+    from ..models.families import STEERING
     from ..models.search.search import PLAIN_SEARCH, guide_options
 
-    names = ("num_beams", "length_penalty", *steering_arguments(), *guide_options())
+    names = ("num_beams", "length_penalty", *STEERING, *guide_options())
     values = {name: getattr(args, name, None) for name in names}
     given = {name: value for name, value in values.items() if value is not None}
     return (PLAIN_SEARCH if args.plain else {}) | given
 
 
-def load_pipeline(args: argparse.Namespace, **options: Any) -> "CaptionPipeline":
-    from ..captioning.pipeline import CaptionPipeline
+def model_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The keywords of `pipeline` that were given."""
+    given = {name: value for name in _LOADING if (value := getattr(args, name)) is not None}
+    return given | generation_options(args)
 
-    options |= generation_options(args)
-    return CaptionPipeline(load_model(args), device=args.device, batch_size=args.batch_size, **options)
+
+def load_pipeline(args: argparse.Namespace) -> "CaptionPipeline":
+    from ..captioning.pipeline import pipeline
+
+    return pipeline(args.model, batch_size=args.batch_size, **model_options(args))

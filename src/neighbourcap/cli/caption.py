@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import SettingError
-from ._model_options import add_model_arguments, generation_options
+from ._model_options import add_model_arguments, model_options
 from ._printing import print_rows
 from ._writing_options import add_writing_arguments, print_changes, writing_options
 
@@ -15,7 +15,6 @@ logger = logging.getLogger(__name__)
 
 SOME_SKIPPED = 1
 _MOST_WARNINGS = 10
-_MODEL_OPTIONS = ("revision", "memory", "backbone_precision", "add_keywords", "device")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -70,8 +69,7 @@ def run(args: argparse.Namespace) -> int:
         args.paths,
         args.model,
         **writing_options(args),
-        **generation_options(args),
-        **{name: value for name in _MODEL_OPTIONS if (value := getattr(args, name)) is not None},
+        **model_options(args),
         keywords_only=args.keywords_only,
         dry_run=args.dry_run,
         renew=args.renew,

@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
         from ..memory.folder import why_read_only
 
         check_takes_photos(pipe := load_pipeline(args))
-        given = pipe.model.memory.folder if args.memory else None
+        given = pipe.reader.memory.folder if args.memory else None
         teach_dir = Path(args.teach_dir or (given if given and not why_read_only(given) else _TEACH_DIR))
         writing = {name: value for name, value in writing_options(args).items() if name != "if_captioned"}
         session = Session(pipe, args.folder and args.folder.resolve(), teach_dir, writing)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..errors import SettingError, unknown_choice
 from ._data_options import add_data_arguments, data_options
-from ._model_options import add_model_arguments, generation_options, load_model
+from ._model_options import add_model_arguments, generation_options, load_pipeline
 from ._score_options import add_score_arguments, score_options
 
 
@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
         raise SettingError(f"--output gets COCO results, so it must be a .json file, not {args.output}.")
     processes = Processes.launched()
     processes = replace(processes, device=args.device or processes.device)
-    model = load_model(args).to(processes.device)
+    model = load_pipeline(args).writer.model.to(processes.device)
     data = load_captions(args.data, **data_options(args))
     if args.split not in data:
         raise unknown_choice("split", args.split, data)

@@ -24,12 +24,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..captioning.pipeline import pipeline
+    from ..captioning.reader import Reader
     from ..library.search import PhotoIndex, check_search
 
     check_search(args.query, args.paths, args.top)  # before the model, which takes a while to load
     options = {name: getattr(args, name) for name in ("revision", "memory", "backbone_precision", "device")}
-    index = PhotoIndex(pipeline(args.model, **options), args.paths)
+    index = PhotoIndex(Reader.load(args.model, **options), args.paths)
     logger.info("Searching for %s.", index.read(args.query).describe())
     print_rows((path, f"{score:.4f}") for path, score in index.search(args.query, args.top))
     return SOME_SKIPPED if index.skipped else 0

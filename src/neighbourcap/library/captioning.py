@@ -12,15 +12,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..captioning.pipeline import CaptionPipeline, pipeline
-from ..data.text.keywords import add_keywords
+from ..captioning.pipeline import CaptionPipeline, as_pipeline
 from ..errors import ImageError, SettingError
 from ..memory.folder import why_read_only
 from ..models.stored_files import STARTER, STARTER_FOLDER
 from ..storage import digest_json
 from .deciding import Writing
 from .inputs import AnyPaths, Input, check_paths, paths_of
-from .job import Counts, caption_files
+from .job import Counts, Job
 from .library import Library, places_for
 from .record import JobRecord, record_path
 from .runs import Flags, Run, recall, recalled_flags, stored_flags
@@ -74,7 +73,7 @@ def caption_photos(
         batch_size: How many photos are captioned at once.
         on_rows: Gets each stored batch: a `path`, a `caption`, its `names`, `chances` and `familiarity` for each photo.
         on_changes: Gets what each photo's files get and lose. A dry run prints that by default.
-        options: Options of `pipeline`, such as `memory` or `num_beams`, and `add_keywords`.
+        options: Options of `pipeline`, such as `memory` or `num_beams`.
 
     Returns:
         How many photos were `captioned`, were `already_done` and were `skipped`.
@@ -92,48 +91,46 @@ def caption_photos(
     writing = {"keywords": keywords or None, "keywords_only": keywords_only or None, "prefix": prefix}
     given = {**writing, "if_captioned": if_captioned, "model": model, **options}
     given = {name: value for name, value in given.items() if value is not None}
+    job = Job(roots, output=table, renew=renew, batch_size=batch_size, strict=strict, on_rows=on_rows)
     runs, total = _runs(roots, places, table, given) if renew else [Run(places, {}, set())], Counts()
     for run in runs:
-        flags = run.flags | given
         if earlier := " ".join(filter(None, map(_as_flag, run.flags.items()))):
             logger.info("As before: %s", earlier)
-        settings = Writing(**{name: flags[name] for name in _WRITING if name in flags}, renew=renew)
+        flags = run.flags | given
+        rules = Writing(
+            **{name: flags[name] for name in _WRITING if name in flags},
+            keeps_prefixes=prefix is None,
+            renew=renew,
+            renews_captions=renew and not keywords_only,
+        )
         report = on_changes or (print if dry_run else None)
-        library = Library(roots, run.places, settings, strict=strict, dry_run=dry_run, on_changes=report)
-        library.only_marked |= run.only_marked
-        with library, _copy_of(table) if table and dry_run else nullcontext(table) as written:
-            pipe = _pipeline({name: value for name, value in flags.items() if name not in _WRITING})
-            remembered = flags_to_remember(flags, pipe)
-            captioner = _ForLibrary(pipe, settings, with_evidence=bool(table), writes=run.places != ())
-            source, was_taught = digest_json(pipe.fingerprints())[:16], "memory" in remembered
-            library.writing = replace(
-                settings,
-                keeps_prefixes=prefix is None,
-                renews_captions=renew and not keywords_only,
-                source=source,
-                was_taught=was_taught,
-            )
-            library.flags = remembered
-            library.vocabulary = None if was_taught else _vocabulary(pipe)
-            counts = caption_files(
-                captioner,
-                roots,
-                output=written,
-                flags=stored_flags(remembered, table.parent) if table else None,
-                sinks=[] if run.places == () else [library],
-                folders=run.folders if len(runs) > 1 else None,
-                batch_size=batch_size,
-                strict=strict,
-                renew=renew,
-                with_evidence=True,
-                with_names=pipe.has_names,
-                with_keywords=captioner.gives_keywords and settings.keywords,
-                on_rows=partial(_pass_on, library, on_rows),
-            )
+        with Library(roots, run.places, rules, strict=strict, dry_run=dry_run, on_changes=report) as library:
+            library.only_marked |= run.only_marked
+            own = replace(job, sinks=[library] * (run.places != ()), folders=run.folders if len(runs) > 1 else None)
+            counts = _carry_out(own, library, flags)
         total.captioned += counts.captioned - len(library.failed)
         total.already_done += counts.already_done
         total.skipped += counts.skipped + len(library.failed)
     return total
+
+
+def _carry_out(job: Job, library: Library, flags: Flags) -> Counts:
+    pipe = as_pipeline(**{name: value for name, value in flags.items() if name not in _WRITING})
+    rules, remembered, has_keywords = library.writing, flags_to_remember(flags, pipe), "keywords" in pipe.reports
+    table = Path(job.output) if job.output else None
+    library.writing = replace(rules, source=digest_json(pipe.fingerprints())[:16], was_taught="memory" in remembered)
+    library.flags, library.vocabulary = remembered, None if "memory" in remembered else _vocabulary(pipe)
+    if (rules.keywords or rules.keywords_only) and not has_keywords:
+        logger.warning("This model finds no keywords, so only taught names are written as such.")
+    with _copy_of(table) if table and library.dry_run else nullcontext(table) as written:
+        return replace(
+            job,
+            output=written,
+            columns=["evidence", *["names"] * pipe.reader.has_names, *["keywords"] * (rules.keywords and has_keywords)],
+            flags=stored_flags(remembered, table.parent) if table else {},
+            lead=rules.lead,
+            on_rows=partial(_pass_on, library, job.on_rows),
+        ).run(pipe)
 
 
 @contextmanager
@@ -152,10 +149,8 @@ def _pass_on(library: Library, on_rows: Callable[[Sequence[Row]], None] | None, 
 
 def _vocabulary(pipe: CaptionPipeline) -> set[str]:
     """The words that the model can write without a memory of the user's."""
-    names = [name.text for name in pipe.model.memory.names] if pipe.has_names else []
-    things = [word for word, _ in getattr(pipe.model.config, "keywords", None) or ()]
-    words = " ".join([*pipe.processor.tokenizer.get_vocab(), *things, *names])
-    return set(re.findall(r"[^\W\d]+", words.replace("Ġ", " ").lower()))
+    names = [name.text for name in pipe.reader.memory.names] if pipe.reader.has_names else []
+    return set(re.findall(r"[^\W\d]+", " ".join([*pipe.writer.vocabulary(), *names]).lower()))
 
 
 def _runs(roots: Sequence[Path], places: tuple[str, ...], table: Path | None, given: Flags) -> list[Run]:
@@ -184,22 +179,12 @@ def _has_marks(roots: Sequence[Path], run: Run) -> bool:
         return any(is_marked(item) for item in library.inputs(lambda *_: None) if item.file.parent in run.folders)
 
 
-def _pipeline(options: Flags) -> CaptionPipeline:
-    if isinstance(model := options.pop("model", None), CaptionPipeline):
-        return model
-    words = options.pop("add_keywords", None)
-    pipe = pipeline(model, **options)
-    if words:
-        add_keywords(pipe.model, words)
-    return pipe
-
-
 def flags_to_remember(flags: Flags, pipe: CaptionPipeline) -> Flags:
     """What a later run needs to write as this one does. Replacing a person's words is never remembered."""
     model, memory = flags.get("model"), flags.get("memory")
     if isinstance(model, CaptionPipeline):
         flags = {name: value for name, value in flags.items() if name in _WRITING}
-        flags |= {name: value for name, value in pipe._forward_params.items() if not name.startswith("return_")}
+        flags |= pipe.options
     kept = {name: value for name, value in flags.items() if name not in (*_NOT_REMEMBERED, "model", "memory")}
     kept = {
         name: list(value) if isinstance(value, tuple) else value for name, value in kept.items() if _is_plain(value)
@@ -207,12 +192,11 @@ def flags_to_remember(flags: Flags, pipe: CaptionPipeline) -> Flags:
     kept["keywords_only"] = bool(kept.get("keywords_only"))
     if kept.get("if_captioned") == "replace":
         kept["if_captioned"] = "skip"
-    names = [getattr(each, "name_or_path", "") for each in getattr(pipe.model, "members", [pipe.model])]
     given = list(model) if isinstance(model, list | tuple) else [model]
-    names = given if all(isinstance(each, str | os.PathLike) for each in given) else names
+    names = given if all(isinstance(each, str | os.PathLike) for each in given) else pipe.writer.sources
     if model is not None and all(names):
         kept["model"] = list(map(_name_of, names))
-    folder = pipe.model.memory.folder if pipe.model.memory is not None else None
+    folder = pipe.reader.memory.folder if pipe.reader.memory is not None else None
     is_own = folder is None or any(folder.is_relative_to(Path(name).resolve()) for name in names if name)
     if isinstance(memory, str | os.PathLike):
         kept["memory"] = _name_of(memory)
@@ -235,27 +219,3 @@ def _as_flag(flag: tuple[str, Any]) -> str:
     if isinstance(value, bool) and name in _WRITING:
         return f"--{name}" * value
     return f"--{name} {','.join(map(str, value)) if isinstance(value, list) else value}"
-
-
-class _ForLibrary(CaptionPipeline):
-    """A view of the caller's pipeline, which gives the evidence and puts the prefix before each finished caption."""
-
-    def __init__(self, pipe: CaptionPipeline, writing: Writing, with_evidence: bool, writes: bool) -> None:
-        self.__dict__ = dict(vars(pipe))
-        # The full evidence takes a second pass through the decoder, and only a table keeps it.
-        self._prefix, self._evidence = writing.lead, "return_neighbours" if with_evidence else "return_familiarity"
-        # A file may hold keywords of ours from an earlier run, which go with its caption.
-        is_asked = writing.keywords or writing.keywords_only
-        self.gives_keywords = (is_asked or writes) and "keywords" in pipe.model.reports
-        if is_asked and not self.gives_keywords:
-            logger.warning("This model finds no keywords, so only taught names are written as such.")
-
-    def __call__(self, inputs: Any, *_: Any, **__: Any) -> Any:
-        reports = dict.fromkeys((self._evidence, "return_chances", "return_names"), True)
-        reports["return_keywords"] = self.gives_keywords
-        results = super().__call__(inputs, len(inputs), **reports)
-        return [[first | {"generated_text": self._prefix + first["generated_text"]}] for first, *_ in results]
-
-    def fingerprints(self) -> dict[str, str]:
-        own = super().fingerprints()
-        return own | {"settings": digest_json([own["settings"], self._prefix])} if self._prefix else own

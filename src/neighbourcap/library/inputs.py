@@ -3,51 +3,39 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from ..data.coco_ids import image_id_of
-from ..errors import DataError, ImageError, SettingError
+from ..errors import DataError, SettingError
 from ..photos.folders import walk_files
-from ..photos.images import IMAGE_SUFFIXES, read_image
+from ..photos.images import IMAGE_SUFFIXES
+from ..photos.input import Input
 from ..photos.raw_pairs import RawPairs
-from ..photos.region_files import is_region_file, read_regions, region_entries
+from ..photos.region_files import is_region_file, region_entries
 
 logger = logging.getLogger(__name__)
 _SIDECAR_SUFFIXES = (".xmp", ".caption")  # a .txt file may be anything
 is_folder = os.path.isdir  # Path.is_dir raises where permission is missing
 
-
-@dataclass(frozen=True)
-class Input:
-    path: str  # as it is shown; a row of a TSV file is `file.tsv#id`
-    image_id: str
-    file: Path
-    locator: str | None = None
-    companions: tuple[Path, ...] = ()  # other files of the same photo, such as the RAW beside its JPEG
-    picture: str | None = field(default=None, compare=False)  # its `picture_digest`, once it has been read
-
-    def read(self) -> Any:
-        return read_regions(self.locator) if self.locator else read_image(self.file)
-
-
 AnyPaths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
-OnUnreadable = Callable[[Input, ImageError], None]
-
-
-def prepared(prepare: Callable[[Any], Any], item: Input, content: Any) -> Any:
-    """A model's refusal of `content` gains the input's name."""
-    try:
-        return prepare(content)
-    except (ImageError, SettingError) as error:
-        raise type(error)(f"Couldn't caption {item.path}: {error}") from None
 
 
 def place_of(path: str) -> str:
     """One name for every way to reach a folder entry. Two links to one photo stay two entries."""
     folder, name = os.path.split(path)
     return str(Path(os.path.realpath(folder), name))
+
+
+def each_input(
+    roots: Sequence[Path], on_error: Callable[[Path, DataError], None], takes_photos: bool = True
+) -> Iterator[Input]:
+    """Each photo once, by however many paths it is reached."""
+    pairs, seen = RawPairs(), set[str]()
+    for root in roots:
+        for item in find_inputs(root, takes_photos=takes_photos, on_error=on_error, pairs=pairs):
+            if (place := place_of(item.path)) not in seen:
+                seen.add(place)
+                yield item
 
 
 def paths_of(paths: AnyPaths) -> list[Path]:

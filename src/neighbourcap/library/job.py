@@ -5,39 +5,27 @@ import os
 from collections import deque
 from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from tqdm import tqdm
 
+from ..captioning.cached_photos import CachedPhotos
 from ..captioning.pipeline import CaptionPipeline
 from ..errors import DataError, ImageError, SettingError
-from ..photos.cache.feature_cache import CacheDir
-from ..photos.raw_pairs import RawPairs
+from ..photos.input import Input, OnUnreadable
+from ..storage import digest_json
 from .drive_watch import DriveWatch
-from .features import PhotoFeatures
 from .formats import COLUMNS, EVIDENCE_COLUMNS
-from .inputs import Input, OnUnreadable, check_paths, count_photos, find_inputs, place_of, prepared
-from .seen import Seen
+from .inputs import check_paths, count_photos, each_input
 from .sharding import Crew, Results, launched_processes
 from .sink import Row, Sink
 from .table import open_table
 from .workers import captioned_batches
 
 logger = logging.getLogger(__name__)
-
-
-class Captioner(Protocol):
-    """What the job needs of a pipeline. Only a `CaptionPipeline` is served by the feature cache and read ahead."""
-
-    @property
-    def takes_photos(self) -> bool: ...
-    def prepare(self, photo_or_regions: Any, /) -> Any: ...
-    def fingerprints(self) -> Mapping[str, str]: ...
-    def __call__(self, inputs: list[Any], /) -> Any: ...
 
 
 @dataclass
@@ -47,67 +35,74 @@ class Counts:
     skipped: int = 0
 
 
-def caption_files(
-    captioner: Captioner,
-    paths: Sequence[str | os.PathLike[str]],
-    *,
-    output: str | os.PathLike[str] | None = None,
-    flags: Mapping[str, Any] | None = None,
-    sinks: Sequence[Sink] = (),
-    folders: Collection[Path] | None = None,
-    batch_size: int = 16,
-    strict: bool = False,
-    renew: bool = False,
-    with_evidence: bool = False,
-    with_names: bool = False,
-    with_keywords: bool = False,
-    on_rows: Callable[[Sequence[Row]], None] | None = None,
-    cache_dir: CacheDir = None,
-) -> Counts:
-    """Caption what `output` or one of `sinks` lacks. Each batch of rows goes to them, and then to `on_rows`.
+@dataclass(frozen=True)
+class Job:
+    """Captions what `output` or one of `sinks` lacks. Each batch of rows goes to them, and then to `on_rows`."""
 
-    `renew` also captions again the rows of `output` that another model, memory or setting wrote and nobody edited.
-    `output` remembers `flags`. With `folders`, only the inputs directly in those are taken.
-    `with_evidence`, `with_names` and `with_keywords` add columns, for a captioner that returns those.
-    Under `accelerate launch` every process must make this call. The main one gets all the rows and the counts.
-    """
-    if batch_size < 1:
-        raise SettingError(f"The batch size must be at least 1, not {batch_size}.")
-    roots, processes = [Path(path) for path in paths], launched_processes(captioner)
-    with ExitStack() as stack:
-        features = None
-        if isinstance(captioner, CaptionPipeline):
-            features = stack.enter_context(closing(PhotoFeatures(captioner, cache_dir)))
-        caption = partial(_captioned, captioner, features, batch_size)
-        crew = Crew(processes, caption, batch_size)
-        if not processes.is_main:
-            crew.help()
-            return Counts()
-        stack.callback(crew.dismiss)
-        check_paths(roots)
-        if output:
-            columns = (
-                COLUMNS + EVIDENCE_COLUMNS * with_evidence + ("names",) * with_names + ("keywords",) * with_keywords
-            )
-            table = open_table(
-                Path(output), captioner.fingerprints(), columns, renew, features.known if features else None, flags
-            )
-            sinks = [stack.enter_context(table), *sinks]
-        job = _Job(roots, folders, sinks, strict)
-        items = stack.enter_context(closing(job.pending(captioner.takes_photos)))
-        batches = crew.rounds(items, job.unreadable) if processes.count > 1 else caption(items, job.unreadable)
-        for results in filter(None, stack.enter_context(closing(batches))):
-            job.store(results)
-            if on_rows:
-                on_rows([row for _, row in results])
-        job.drives.check_all()
-    if job.counts == Counts() and folders is None:
-        kind = "photos" if captioner.takes_photos else "region files (.tsv, .npz or .npy)"
-        raise DataError(f"Found no {kind} in {', '.join(map(str, roots))}.")
-    return job.counts
+    paths: Sequence[str | os.PathLike[str]]
+    sinks: Sequence[Sink] = ()
+    output: str | os.PathLike[str] | None = None
+    columns: Sequence[str] = ()  # of `output`, beyond the caption: "evidence", "names" and "keywords"
+    flags: Mapping[str, Any] = field(default_factory=dict)  # which `output` remembers
+    renew: bool = False  # the rows of `output` that another model, memory or setting wrote and nobody edited
+    folders: Collection[Path] | None = None  # only the inputs directly in these are taken
+    lead: str = ""  # the prefix and its space
+    batch_size: int = 16
+    strict: bool = False
+    on_rows: Callable[[Sequence[Row]], None] | None = None
+
+    def run(self, pipe: CaptionPipeline) -> Counts:
+        """Under `accelerate launch` every process must make this call. The main one gets all the rows and counts."""
+        if self.batch_size < 1:
+            raise SettingError(f"The batch size must be at least 1, not {self.batch_size}.")
+        roots, processes, takes_photos = list(map(Path, self.paths)), launched_processes(pipe), pipe.reader.takes_photos
+        with ExitStack() as stack:
+            photos = stack.enter_context(closing(CachedPhotos(pipe.reader)))
+
+            def caption(items: Iterable[Input], on_error: OnUnreadable) -> Generator[Results]:
+                return self._rows(pipe, photos.read(items, on_error, self.batch_size))
+
+            crew = Crew(processes, caption, self.batch_size)
+            if not processes.is_main:
+                crew.help()
+                return Counts()
+            stack.callback(crew.dismiss)
+            check_paths(roots)
+            sinks = [stack.enter_context(self._table(pipe, photos))] if self.output else []
+            tally = _Tally(roots, self.folders, [*sinks, *self.sinks], self.strict)
+            items = stack.enter_context(closing(tally.pending(takes_photos)))
+            batches = (crew.rounds if processes.count > 1 else caption)(items, tally.unreadable)
+            for results in filter(None, stack.enter_context(closing(batches))):
+                tally.store(results)
+                if self.on_rows:
+                    self.on_rows([row for _, row in results])
+            tally.drives.check_all()
+        if tally.counts == Counts() and self.folders is None:
+            kind = "photos" if takes_photos else "region files (.tsv, .npz or .npy)"
+            raise DataError(f"Found no {kind} in {', '.join(map(str, roots))}.")
+        return tally.counts
+
+    def _table(self, pipe: CaptionPipeline, photos: CachedPhotos) -> Any:
+        fingerprints, columns = pipe.fingerprints(), list(COLUMNS)
+        if self.lead:
+            fingerprints["settings"] = digest_json([fingerprints["settings"], self.lead])
+        for name in self.columns:
+            columns += EVIDENCE_COLUMNS if name == "evidence" else [name]
+        return open_table(Path(self.output or ""), fingerprints, columns, self.renew, photos.known, self.flags)
+
+    def _rows(self, pipe: CaptionPipeline, images: Generator[Any]) -> Generator[Results]:
+        # The full evidence takes a second pass through the decoder, and only a table keeps it.
+        evidence = {"neighbours" if self.output and "evidence" in self.columns else "familiarity", "chances", "names"}
+        # A file may hold keywords of ours from an earlier run, which go with its caption.
+        settings = pipe.settings(prefix=self.lead) if self.lead else pipe.settings()
+        settings = replace(settings, evidence=frozenset(evidence | {"keywords"}.intersection(pipe.reports)))
+        batches = iter(lambda: list(islice(images, self.batch_size)), [])
+        with closing(images), closing(captioned_batches((pipe.reader, pipe.writer, settings), batches)) as captioned:
+            for batch, results in captioned:
+                yield [(item, _row(item, result[0])) for (item, _), result in zip(batch, results, strict=True)]
 
 
-class _Job:
+class _Tally:
     """Finds what the sinks lack, counts what is bad or done, and stops when a drive is gone."""
 
     def __init__(
@@ -119,13 +114,11 @@ class _Job:
         self.counts, self.drives = Counts(), DriveWatch(roots)
 
     def pending(self, takes_photos: bool) -> Generator[Input]:
-        find = partial(find_inputs, takes_photos=takes_photos, on_error=self.skip, pairs=RawPairs())
-        items = (item for root in self._roots for item in find(root))
+        items = each_input(self._roots, self.skip, takes_photos)
         items = (item for item in items if self._folders is None or item.file.parent in self._folders)
         total = count_photos(self._roots) if takes_photos else None  # counting region rows would read gigabytes twice
-        bar = tqdm(items, total=total, desc="Captioning", unit="image", delay=2, leave=False, disable=None)
-        with closing(Seen()) as seen, bar:
-            for item in (item for item in bar if seen.add(place_of(item.path))):
+        with tqdm(items, total=total, desc="Captioning", unit="image", delay=2, leave=False, disable=None) as bar:
+            for item in bar:
                 try:
                     lacking = [not sink.holds(item) for sink in self._sinks]
                 except ImageError as error:
@@ -162,28 +155,6 @@ class _Job:
             while self._unread.popleft() != last:
                 pass
             self.drives.note_success(last.file)
-
-
-def _captioned(
-    captioner: Captioner,
-    features: PhotoFeatures | None,
-    batch_size: int,
-    items: Iterable[Input],
-    on_error: OnUnreadable,
-) -> Generator[Results]:
-    images = features.read(items, on_error, batch_size) if features else _read_in_turn(captioner, items, on_error)
-    batches = iter(lambda: list(islice(images, batch_size)), [])
-    with closing(images), closing(captioned_batches(captioner, batches)) as captioned:
-        for batch, results in captioned:
-            yield [(item, _row(item, result[0])) for (item, _), result in zip(batch, results, strict=True)]
-
-
-def _read_in_turn(captioner: Captioner, items: Iterable[Input], on_error: OnUnreadable) -> Generator[tuple[Input, Any]]:
-    for item in items:
-        try:
-            yield item, prepared(captioner.prepare, item, item.read())
-        except ImageError as error:
-            on_error(item, error)
 
 
 def _row(item: Input, result: Mapping[str, Any]) -> Row:

@@ -5,7 +5,7 @@ import os
 import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -20,18 +20,16 @@ from ..photos.metadata.mark import BY_HAND, Origin
 from ..photos.metadata.reading import PhotoReader
 from ..photos.metadata.texts import Texts
 from ..photos.metadata.xmp import NOT_XML
-from ..photos.raw_pairs import RawPairs
 from ..text.caption_limits import MAX_CAPTION_CHARACTERS
 from . import runs
 from .darktable import edited_in_darktable
 from .deciding import Writing, keywords_of
-from .inputs import Input, find_inputs, is_folder, place_of
+from .inputs import Input, each_input, is_folder
 from .inside_photo import ADVICE, InsidePhoto
 from .merging import marked
 from .photo import Photo, Target
 from .photo_finder import EMBED, PLACES, TEXT_SIDECARS, XMP, PhotoFinder
 from .replacing import ChangedMeanwhileError, Replacement, left_alone
-from .seen import Seen
 from .sink import Row
 from .undoing import Change, before_review, changes_between, put_back, taken_back
 
@@ -104,13 +102,8 @@ class Library:
     def finder(self) -> PhotoFinder:
         return PhotoFinder(self.roots, self.reader, tidies=not self.dry_run)
 
-    def inputs(self, on_error: Callable[[Path, DataError], None], takes_photos: bool = True) -> Iterator[Input]:
-        """Each photo once, by however many paths it is reached."""
-        pairs = RawPairs()
-        with closing(Seen()) as seen:
-            for root in self.roots:
-                found = find_inputs(root, takes_photos=takes_photos, on_error=on_error, pairs=pairs)
-                yield from (item for item in found if seen.add(place_of(item.path)))
+    def inputs(self, on_error: Callable[[Path, DataError], None]) -> Iterator[Input]:
+        return each_input(self.roots, on_error)
 
     def photo(self, item: Input, with_picture: bool = True) -> Photo:
         photo = self.finder.photo(item, PLACES if self._places is None else self._places, with_picture)

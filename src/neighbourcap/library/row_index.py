@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from .record import Mark
-from .seen import encode
 from .sink import Row
 
 _TABLES = """
@@ -17,6 +16,11 @@ CREATE INDEX rows_by_key ON rows (key);
 CREATE INDEX rows_by_picture ON rows (picture);
 CREATE TABLE changes (key, text, change, PRIMARY KEY (key, text));
 """
+
+
+def encode(text: str) -> bytes:
+    """UTF-8, with escapes for the bytes of a file name that isn't valid text."""
+    return text.encode("utf-8", "backslashreplace")
 
 
 class KnownRow(NamedTuple):

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,17 +10,14 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from ..captioning.pipeline import CaptionPipeline, pipeline
+from ..captioning.cached_photos import CachedPhotos
+from ..captioning.reader import Reader
 from ..errors import DataError, SettingError
 from ..memory.memory import NeighbourMemory
 from ..memory.names.background import Whitening
-from ..memory.search import retrieval_key
-from ..models.images import extract_regions
 from ..models.stored_files import open_memory
 from ..photos.text_tower import TextTower
-from .features import photo_regions
-from .inputs import AnyPaths, Input, check_paths, paths_of
-from .library import Library
+from .inputs import AnyPaths, Input, check_paths, each_input, paths_of
 from .likeness import Keys, NameScorer
 from .search_query import Query, check_query, read_query
 
@@ -41,9 +39,7 @@ def search_photos(query: Any, paths: AnyPaths, *, model: Any = None, memory: Any
     queries, roots = query if isinstance(query, list | tuple) else [query], _roots(paths)
     for each in queries:
         check_search(each, roots, top)
-    if not isinstance(model, CaptionPipeline):
-        model, memory = pipeline(model, memory=memory), None
-    index = PhotoIndex(model, roots, memory=memory)
+    index = PhotoIndex(Reader.load(model), roots, memory=memory)
     found = [index.search(each, top) for each in queries]
     return found if queries is query else found[0]
 
@@ -57,12 +53,12 @@ def check_search(query: Any, roots: list[Path], top: int) -> None:
 
 class PhotoIndex:
     """Reads the photos' features for its first query, or on `load`. Names come from `memory`, or else from the memory
-    that the pipeline has at the time of the query.
+    that the reader has at the time of the query.
     """
 
-    def __init__(self, pipe: CaptionPipeline, paths: AnyPaths, *, memory: Any = None) -> None:
-        self.pipe, self.roots, self.skipped = pipe, _roots(paths), 0
-        self._extractor = pipe.model.memory_owner.extractor
+    def __init__(self, reader: Reader, paths: AnyPaths, *, memory: Any = None) -> None:
+        self.reader, self.roots, self.skipped = reader, _roots(paths), 0
+        self._extractor = reader.main.extractor
         self._given_memory = None if memory is None else open_memory(memory)
         self._known_names: tuple[NeighbourMemory, NameScorer] | None = None
         if self._given_memory is not None:
@@ -107,31 +103,28 @@ class PhotoIndex:
     @cached_property
     def _photos(self) -> tuple[list[str], Keys]:
         paths, keys = [], bytearray()
-        found = photo_regions(self.pipe, self._inputs(), self._skip)
-        for item, regions in tqdm(found, "Reading photos", unit="photo", delay=2, leave=False, disable=None):
-            paths.append(item.path)
-            keys += self._key_of(regions).tobytes()
+        with closing(CachedPhotos(self.reader)) as photos:
+            found = photos.read(self._inputs(), self._skip)
+            for item, image in tqdm(found, "Reading photos", unit="photo", delay=2, leave=False, disable=None):
+                paths.append(item.path)
+                keys += self.reader.key_of(image).tobytes()
         if not paths:
             raise DataError(f"Found no {'readable ' * bool(self.skipped)}photos in {', '.join(map(str, self.roots))}.")
         return paths, Keys(np.frombuffer(keys, np.float32).reshape(len(paths), -1))
 
     def _inputs(self) -> Iterator[Input]:
-        return Library(self.roots).inputs(self._skip, self.pipe.takes_photos)
+        return each_input(self.roots, self._skip, self.reader.takes_photos)
 
     def _skip(self, _: Any, error: Exception) -> None:
         self.skipped += 1
         with tqdm.external_write_mode():
             logger.warning("Skipped. %s", error)
 
-    def _key_of(self, regions: Any) -> np.ndarray:
-        return retrieval_key(regions.numpy(), "cosine", self._extractor.spec.pooled)
-
     def _key_of_photo(self, photo: Any) -> np.ndarray:
-        if isinstance(photo, Path) and self.pipe.takes_photos:  # one from the library needs no backbone
-            ((_, cached),) = photo_regions(self.pipe, [Input(str(photo), photo.stem, photo)], _refuse)
-            return self._key_of(cached)
-        ((regions, _),) = extract_regions([self.pipe.prepare(photo)], [self._extractor], self.pipe.model.device)
-        return self._key_of(regions[0])
+        if isinstance(photo, Path) and self.reader.takes_photos:  # one from the library needs no backbone
+            with closing(CachedPhotos(self.reader)) as photos:
+                return self.reader.key_of(photos.read_one(Input(str(photo), photo.stem, photo))[1])
+        return self.reader.key_of(*self.reader.extract([self.reader.prepare(photo)]))
 
     @cached_property
     def _tower(self) -> TextTower:
@@ -146,7 +139,7 @@ class PhotoIndex:
 
     @property
     def _memory(self) -> NeighbourMemory | None:
-        return self.pipe.model.memory if self._given_memory is None else self._given_memory
+        return self.reader.memory if self._given_memory is None else self._given_memory
 
     @property
     def _name_scorer(self) -> NameScorer | None:
@@ -173,10 +166,6 @@ def _roots(paths: AnyPaths) -> list[Path]:
         raise SettingError("Give at least one photo or folder to search in.")
     check_paths(roots)
     return roots
-
-
-def _refuse(_: Any, error: Exception) -> None:
-    raise error
 
 
 def _check_top(top: int) -> None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ..data.processes import Processes
 from ..errors import ImageError, NeighbourcapError
-from .inputs import Input, OnUnreadable
+from ..photos.input import Input, OnUnreadable
 from .sink import Row
 
 Results = list[tuple[Input, Row]]
@@ -24,13 +24,13 @@ class _Report(NamedTuple):
     refusal: NeighbourcapError | None = None
 
 
-def launched_processes(captioner: Any) -> Processes:
+def launched_processes(pipe: Any) -> Processes:
     """Also moves a pipeline that is on a GPU to this process's own."""
-    processes = Processes.launched(getattr(captioner, "model", None))
-    device = getattr(captioner, "device", None)
-    if processes.count > 1 and device is not None and device.type == processes.device.type == "cuda":
-        captioner.model.to(processes.device)
-        captioner.device = processes.device
+    processes = Processes.launched(pipe.writer.model)
+    if processes.count > 1 and pipe.device.type == processes.device.type == "cuda":
+        pipe.device = pipe.reader.device = processes.device
+        if pipe.writer.model is not None:
+            pipe.writer.model.to(processes.device)
     return processes
 
 

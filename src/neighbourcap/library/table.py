@@ -19,8 +19,7 @@ from ..storage import digest_bytes, digest_json
 from .formats import COLUMNS, format_for
 from .inputs import Input, place_of
 from .record import JobRecord, Mark, add_marks, read_marks, record_path, unwritable
-from .row_index import KnownRow, RowIndex
-from .seen import Seen, encode
+from .row_index import KnownRow, RowIndex, encode
 from .sink import Row, Sink
 from .table_file import TableFile
 
@@ -81,7 +80,7 @@ class _Table:
     ) -> None:
         self._path, self._job, self._renew, self._known = path, _job_of(fingerprints), renew, known
         self._format = format_for(path, columns)
-        self._file, self._ids, self._index = TableFile(path, self._format), Seen(), RowIndex()
+        self._file, self._ids, self._index = TableFile(path, self._format), set[str](), RowIndex()
         self._outdated = self._unmarked = 0
         record, found = JobRecord.read(path), {column for row in self._file.rows() for column in row}
         self._has_rows = bool(found)
@@ -96,11 +95,13 @@ class _Table:
         self._file.mend()
 
     def holds(self, item: Input) -> bool:
-        if self._format.key_column == "image_id" and not self._ids.add(self._key_of(item)):
+        if self._format.key_column == "image_id" and self._key_of(item) in self._ids:
             raise ImageError(
                 f"{item.path} has the id {item.image_id!r} of an earlier file, and COCO results hold one caption "
                 "per id. Write .jsonl or .csv to keep both."
             )
+        if self._format.key_column == "image_id":
+            self._ids.add(self._key_of(item))
         rows = self._index.with_key(self._key_of(item))
         return bool(rows) and not any(self._is_due(row, item) for row in rows)
 
@@ -166,7 +167,6 @@ class _Table:
                 self._load()
         finally:
             self._index.close()
-            self._ids.close()
 
     def report(self) -> None:
         if self._outdated:

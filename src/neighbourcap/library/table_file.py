@@ -9,7 +9,7 @@ from pathlib import Path
 from ..errors import StorageError
 from ..storage import PARTIAL_PREFIX, atomic_path
 from .formats import JsonLines
-from .seen import encode
+from .row_index import encode
 from .sink import Row
 
 logger = logging.getLogger(__name__)

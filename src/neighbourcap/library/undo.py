@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,7 +24,6 @@ from .place import Place
 from .read_back import mapped
 from .replacing import left_alone, remove_if_abandoned
 from .runs import runs_path
-from .seen import Seen
 from .text_sidecar import TextSidecar
 from .undoing import Change, kept_by_undo, undone
 from .xmp_sidecar import XmpSidecar
@@ -52,8 +51,8 @@ def undo_captions(
         on_changes: Gets what each file gets, loses and keeps. A dry run prints that by default.
     """
     check_paths(roots := paths_of(paths))
-    with Library(roots, None, dry_run=dry_run) as library, closing(Seen()) as seen:
-        undo = _Undo(library, seen, on_changes or (print if dry_run else lambda _: None))
+    with Library(roots, None, dry_run=dry_run) as library:
+        undo = _Undo(library, on_changes or (print if dry_run else lambda _: None))
         items = library.inputs(lambda _, error: undo.skip(error))
         for item in tqdm(items, desc="Undoing", unit="photo", delay=2, leave=False, disable=None):
             undo.photo(item)
@@ -65,8 +64,8 @@ def undo_captions(
 
 
 class _Undo:
-    def __init__(self, library: Library, seen: Seen, on_changes: Callable[[Sequence[Change]], None]) -> None:
-        self._library, self._seen, self._on_changes, self.counts = library, seen, on_changes, Undone()
+    def __init__(self, library: Library, on_changes: Callable[[Sequence[Change]], None]) -> None:
+        self._library, self._seen, self._on_changes, self.counts = library, set[str](), on_changes, Undone()
 
     def photo(self, item: Input) -> None:
         if item.file.suffix.lower() == ".xmp":
@@ -87,8 +86,9 @@ class _Undo:
         self._undo(place, place.path)
 
     def _undo(self, place: Place, photo: Path) -> None:
-        if not self._seen.add(place_of(str(place.path))):
+        if (name := place_of(str(place.path))) in self._seen:
             return
+        self._seen.add(name)
         if isinstance(place, XmpSidecar) and not _is_marked(place.path):  # it may be damaged, and is none of ours
             return
         try:

@@ -19,34 +19,38 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..captioning.pipeline import CaptionPipeline
+from ..captioning.flow import caption
+from ..captioning.reader import Reader
+from ..captioning.settings import Settings
+from ..captioning.writers.base import Writer
 from ..errors import NeighbourcapError
 from ..models.images import PreparedImage
-from .inputs import Input
+from ..photos.input import Input
 
-Batch = list[tuple[Input, Any]]
+Batch = list[tuple[Input, PreparedImage]]
+Way = tuple[Reader, Writer, Settings]
 _SECONDS_ALONE, _LEAST_SHARE = 2.0, 0.35  # of the time that writing captions must have taken
 _MOST_WORKERS = 16  # one process reads and stores for all of them
-_pipe: Any = None  # in a worker
+_way: Any = None  # in a worker
 
 
-def captioned_batches(captioner: Any, batches: Iterator[Batch]) -> Generator[tuple[Batch, Any]]:
-    """In order, each batch with the captioner's results."""
+def captioned_batches(way: Way, batches: Iterator[Batch]) -> Generator[tuple[Batch, Any]]:
+    """In order, each batch with its captions."""
     workers = min(torch.get_num_threads(), _MOST_WORKERS)
-    can_share = sys.platform == "linux" and workers > 1 and isinstance(captioner, CaptionPipeline)
-    can_share = can_share and captioner.device.type == "cpu" and not multiprocessing.current_process().daemon
+    can_share = sys.platform == "linux" and workers > 1 and way[1].can_fork
+    can_share = can_share and not multiprocessing.current_process().daemon
     began, captioning = time.monotonic(), 0.0
     for batch in batches:
         before = time.monotonic()
-        results = captioner([image for _, image in batch])
+        results = caption([image for _, image in batch], *way)
         captioning += time.monotonic() - before
         yield batch, results
         if can_share and captioning > max(_SECONDS_ALONE, _LEAST_SHARE * (time.monotonic() - began)):
-            yield from _shared(captioner, batches, workers)
+            yield from _shared(way, batches, workers)
 
 
-def _shared(pipe: CaptionPipeline, batches: Iterator[Batch], workers: int) -> Generator[tuple[Batch, Any]]:
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _begin, (pipe,))
+def _shared(way: Way, batches: Iterator[Batch], workers: int) -> Generator[tuple[Batch, Any]]:
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _begin, (way,))
     waiting: deque[tuple[Batch, Future[Any]]] = deque()
     try:
         for batch in batches:
@@ -64,9 +68,9 @@ def _shared(pipe: CaptionPipeline, batches: Iterator[Batch], workers: int) -> Ge
         pool.shutdown(cancel_futures=True)
 
 
-def _begin(pipe: CaptionPipeline) -> None:
-    global _pipe
-    _pipe, pipe._turn = pipe, threading.RLock()  # another thread may have had its turn when the copy was made
+def _begin(way: Way) -> None:
+    global _way
+    _way, way[0].turn = way, threading.RLock()  # another thread may have had its turn when the copy was made
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # OpenMP's threads weren't copied, and asking for them would hang.
     torch.set_num_threads(1)
@@ -83,4 +87,5 @@ def _end_with_parent() -> None:
 
 
 def _caption(images: list[dict[str, np.ndarray]]) -> Any:
-    return _pipe([PreparedImage(regions={name: torch.from_numpy(r) for name, r in image.items()}) for image in images])
+    regions = [{name: torch.from_numpy(own) for name, own in image.items()} for image in images]
+    return caption([PreparedImage(regions=own) for own in regions], *_way)

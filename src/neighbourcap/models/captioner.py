@@ -1,6 +1,7 @@
 """What the pipeline, evaluation and training may ask of anything that writes captions."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,17 +11,18 @@ from transformers import GenerationConfig, GenerationMixin
 
 from ..checking.word_check import NO_CHECK
 from ..errors import SettingError
-from ..memory.memory import Identity, NeighbourMemory
+from ..memory.memory import Identity
 from ..photos.extractor import RegionExtractor
 from ..text.caption_encoder import CaptionEncoder
 from ..text.tokenizers import SpecialTokens
-from .families import steering_arguments
+from .families import STEERING
 from .images import extract_regions, prepare_image, prepare_pixels
 from .processing import CaptionProcessor
 from .saving import StoredModel
 from .search.guide import Request
 from .search.search import Search, guide_options
 from .search.settings import SearchSettings
+from .steering_words import steering_words
 from .values import Encoding
 
 _DEFAULT_MAX_TOKENS = 30
@@ -44,29 +46,18 @@ class Captioner(StoredModel, GenerationMixin):
         self.generation_config = GenerationConfig(num_beams=3, min_length=2, **ids)
 
     @property
+    def parts(self) -> Sequence[Any]:
+        """The single models that it is made of."""
+        raise NotImplementedError
+
+    @property
     def extractors(self) -> list[RegionExtractor]:
-        """One for each decoder. `memories` has the same order."""
-        raise NotImplementedError
-
-    @property
-    def memories(self) -> list[NeighbourMemory | None]:
-        raise NotImplementedError
-
-    @property
-    def memory_owner(self) -> Any:
-        """The single model that `memory` belongs to, or would."""
-        return self
-
-    def reload_memory(self) -> bool:
-        """Take up the edits to the memory's folder, and say whether there were any."""
-        raise NotImplementedError
-
-    def set_backbone_precision(self, precision: str) -> None:
-        raise NotImplementedError
+        return [part.extractor for part in self.parts]
 
     def setting(self, name: str) -> Any:
         """The stored value of a guide's option, or None."""
-        raise NotImplementedError
+        values = [getattr(part.config, name, None) for part in self.parts]
+        return next(filter(None, values), values[0])
 
     def encode_regions(
         self, batches: Sequence[tuple[Tensor, Tensor | None]], exclude: Sequence[Identity] | None, **inputs: Any
@@ -80,7 +71,7 @@ class Captioner(StoredModel, GenerationMixin):
 
     @property
     def reports(self) -> tuple[str, ...]:
-        """What it can tell of a photo besides the caption. The pipeline adds each on `return_<name>=True`."""
+        """What its decoder tells of a photo besides the caption. The pipeline adds each on `return_<name>=True`."""
         return ()
 
     def report(self, name: str, encoding: Encoding) -> list[Any]:
@@ -138,13 +129,17 @@ class Captioner(StoredModel, GenerationMixin):
         inputs = {name: value for name, value in inputs.items() if value is not None}
         if regions is not None:
             exclude = [Identity()] * len(regions) if is_labelled else None
-            return self.encode_regions([(regions, region_mask)] * len(self.extractors), exclude, **inputs)
-        if pixel_values is not None:
-            images = prepare_pixels(pixel_values, pixel_mask, self.extractors)
-        prepared = [prepare_image(image, self.extractors) for image in images or ()]
-        is_labelled |= any(image.identity for image in prepared)
-        exclude = [image.identity or Identity() for image in prepared] if is_labelled else None
-        return self.encode_regions(extract_regions(prepared, self.extractors, self.device), exclude, **inputs)
+            batches: Sequence[Any] = [(regions, region_mask)] * len(self.extractors)
+        else:
+            if pixel_values is not None:
+                images = prepare_pixels(pixel_values, pixel_mask, self.extractors)
+            prepared = [prepare_image(image, self.extractors) for image in images or ()]
+            is_labelled |= any(image.identity for image in prepared)
+            exclude = [image.identity or Identity() for image in prepared] if is_labelled else None
+            batches = extract_regions(prepared, self.extractors, self.device)
+        encoding = self.encode_regions(batches, exclude, **inputs)
+        encoding.wanted = steering_words(inputs.get("attributes", ()), (), len(encoding))[0]
+        return encoding
 
     def search(self, encoding: Encoding, generation_config: Any = None, **kwargs: Any) -> Search:
         """The search that `generate` runs. It also gives the captions' text and evidence."""
@@ -160,8 +155,12 @@ class Captioner(StoredModel, GenerationMixin):
         encoder = None if self.tokenizer is None else self.caption_encoder
         if is_asked_to_check and encoding.look is None:
             raise SettingError(NO_CHECK)
-        encoding.look = encoding.look if options["word_check"] else None  # the evidence and the keywords follow suit
-        known = (encoding.retrieved, encoding.steering, encoding.look or list)
+        sights = encoding.look() if encoding.look and options["word_check"] else []
+        sights = [
+            replace(sight, asked_for=sight.asked_for | sight.words_of(", ".join(words)))
+            for sight, words in zip(sights, encoding.wanted, strict=False)
+        ]
+        known = (encoding.retrieved, encoding.steering, sights)
         return Search(
             Request(options, kwargs["input_ids"], self.special, encoder, *known),
             SearchSettings(self.generation_config, generation_config, kwargs | {"encoding": encoding}),
@@ -179,7 +178,7 @@ class Captioner(StoredModel, GenerationMixin):
             kwargs["pixel_values" if inputs.is_floating_point() else "input_ids"] = inputs
         if is_labelled := kwargs.pop("labels", None) is not None:
             kwargs = {key: value for key, value in kwargs.items() if key not in ("input_ids", "attention_mask")}
-        image_inputs = {key: kwargs.pop(key) for key in (*_IMAGE_ARGUMENTS, *steering_arguments()) if key in kwargs}
+        image_inputs = {key: kwargs.pop(key) for key in (*_IMAGE_ARGUMENTS, *STEERING) if key in kwargs}
         encoding = self.encode(**image_inputs, is_labelled=is_labelled)
         return self.search(encoding, generation_config, **kwargs).run(self.max_new_tokens)
 

@@ -8,7 +8,7 @@ from transformers import PreTrainedConfig
 from ..errors import SettingError, unknown_choice
 from ..memory.distances import METRICS
 from ..photos.feature_spec import PRECISIONS
-from ..storage import check_format
+from ..storage import FORMAT_VERSIONS, check_format
 from ..text.tokenizers import TOKENIZER_TYPES, SpecialTokens
 from .stored_files import BACKBONE_FOLDER, MEMORY_FOLDER
 
@@ -18,7 +18,7 @@ RUN_FOLDER = "../"  # a checkpoint refers to its run's memory and backbone
 class StoredConfig(PreTrainedConfig):
     """What single models and ensembles share."""
 
-    format_version: int = 1  # the oldest that can hold the model, so that earlier releases open all that they can
+    format_version: int = FORMAT_VERSIONS["model"]
     vocab_size: int = 1000
     max_caption_tokens: int | None = None  # None: enough for nearly all training captions
     pad_token_id: int = SpecialTokens().pad
@@ -29,6 +29,7 @@ class StoredConfig(PreTrainedConfig):
 
     def __post_init__(self, **kwargs: Any) -> None:
         check_format("model", self.format_version, "This model")
+        self.format_version = FORMAT_VERSIONS["model"]
         super().__post_init__(**kwargs)
 
     def fit_tokenizer(self, tokenizer: Any) -> None:

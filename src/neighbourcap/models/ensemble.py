@@ -4,7 +4,6 @@ import copy
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,13 +13,12 @@ from torch.nn import functional as F
 from transformers import CONFIG_MAPPING, MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
 
 from ..errors import SettingError, StorageError
-from ..memory.memory import Identity, NeighbourMemory
-from ..photos.extractor import RegionExtractor
+from ..memory.memory import Identity
 from ..storage import check_format, read_json
 from ..text.caption_encoder import IGNORED_LABEL
 from .captioner import Captioner
 from .configuration_base import StoredConfig
-from .families import register_auto_classes
+from .families import STEERING, register_auto_classes
 from .modeling_base import CaptionModel
 from .stored_files import ModelSource
 from .values import CaptionOutput, DecoderCache, Encoding, ForwardOptions
@@ -40,7 +38,7 @@ class CaptionEnsemble(Captioner):
 
     def __init__(self, members: Sequence[Captioner | str | os.PathLike[str]]) -> None:
         loaded = [member if isinstance(member, Captioner) else load_captioner(member) for member in members]
-        models = [model for captioner in loaded for model in getattr(captioner, "members", [captioner])]
+        models = [model for captioner in loaded for model in captioner.parts]
         _check_members(models)
         longest = max(model.max_new_tokens for model in models) - 1
         config = CaptionEnsembleConfig(num_members=len(models), max_caption_tokens=longest)
@@ -54,53 +52,38 @@ class CaptionEnsemble(Captioner):
         self.eval()
 
     @property
-    def members(self) -> Sequence[CaptionModel]:
+    def parts(self) -> Sequence[CaptionModel]:
         return list(self.models)  # type: ignore[arg-type]
 
     @property
-    def extractors(self) -> list[RegionExtractor]:
-        return [member.extractor for member in self.members]
+    def members(self) -> Sequence[CaptionModel]:
+        return self.parts
 
     @property
-    def memories(self) -> list[NeighbourMemory | None]:
-        return [member.memory for member in self.members]
-
-    @property
-    def memory_owner(self) -> CaptionModel:
+    def _owner(self) -> CaptionModel:
         return next((member for member in self.members if member.memory is not None), self.members[0])
 
     @property
     def memory(self) -> Any:
         """The first memory among the members. Setting it gives every member that one."""
-        return self.memory_owner.memory
+        return self._owner.memory
 
     @memory.setter
     def memory(self, memory: Any) -> None:
         for member in self.members:
             member.memory = memory
 
-    def reload_memory(self) -> bool:
-        return True in [member.reload_memory() for member in self.members]
-
-    def set_backbone_precision(self, precision: str) -> None:
-        for member in self.members:
-            member.set_backbone_precision(precision)
-
-    def setting(self, name: str) -> Any:
-        values = [member.setting(name) for member in self.members]
-        return next(filter(None, values), values[0])
-
     def encode_regions(
         self, batches: Sequence[tuple[Tensor, Tensor | None]], exclude: Sequence[Identity] | None, **inputs: Any
     ) -> Encoding:
         """Steering goes only to the members that follow it, if any does. The guides read the first memory."""
-        followed = [set(member.steered_by if member.reports else ()) for member in self.members]
-        parts = []
-        for member, batch, own in zip(self.members, batches, followed, strict=True):
-            for_others = set[str]().union(*followed) - own
+        is_followed, parts = any(member.is_steerable for member in self.members), []
+        for member, batch in zip(self.members, batches, strict=True):
+            for_others = {*STEERING} if is_followed and not member.is_steerable else set()
+            for_others |= set() if member is self._owner else {"neighbours"}
             parts.append(member.encode_regions([batch], exclude, **{k: inputs[k] for k in inputs.keys() - for_others}))
         steering = next(filter(None, (part.steering for part in parts)), None)
-        owners = parts[self.members.index(self.memory_owner)]
+        owners = parts[self.members.index(self._owner)]
         look = owners.look or next(filter(None, (part.look for part in parts)), None)
         return Encoding(parts[0].context, owners.retrieved, steering, details=parts, look=look)
 
@@ -115,8 +98,7 @@ class CaptionEnsemble(Captioner):
         return next(index for index, member in enumerate(self.members) if name in member.reports)
 
     def report(self, name: str, encoding: Encoding) -> list[Any]:
-        own = replace(encoding.details[self._reporter(name)], look=encoding.look)
-        return self.members[self._reporter(name)].report(name, own)
+        return self.members[self._reporter(name)].report(name, encoding.details[self._reporter(name)])
 
     def score_report(self, name: str, values: Mapping[str, Any], references: Mapping[str, list[str]]) -> dict[str, Any]:
         return self.members[self._reporter(name)].score_report(name, values, references)

@@ -9,6 +9,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 from ..errors import SettingError
 from .processing import CaptionProcessor
 
+STEERING = ("attributes", "banned_attributes")  # each is words, or words for each image
 Model = TypeVar("Model", bound=type)
 FAMILIES: dict[str, Any] = {}  # subclasses of `CaptionModel`, by the name that a recipe gives as its `family`
 
@@ -31,17 +32,9 @@ def register_family(name: str) -> Callable[[Model], Model]:
     return add
 
 
-def steering_arguments() -> set[str]:
-    return {name for family in FAMILIES.values() for name in family.steered_by}
-
-
-def report_arguments() -> set[str]:
-    return {f"return_{name}" for family in FAMILIES.values() for name in family.known_reports}
-
-
 def not_offered(argument: str) -> Exception:
-    """The error for an argument that only another family takes, or none."""
-    for family in FAMILIES.values():
-        if argument in family.steered_by or argument.removeprefix("return_") in family.known_reports:
-            return SettingError(f"`{argument}` needs {family.described_as}, and this model isn't one.")
+    """The error for an argument that only another kind of model takes, or none."""
+    if argument in (*STEERING, "return_attributes", "return_keywords"):
+        needed = "an attribute-driven model that predicts attributes"
+        return SettingError(f"`{argument}` needs {needed}, and this model isn't one.")
     return TypeError(f"The model got an unexpected argument {argument!r}.")

@@ -23,6 +23,8 @@ class PreparedImage:
     pixels: dict[str, Tensor] = field(default_factory=dict)
     regions: dict[str, Tensor] = field(default_factory=dict)
     identity: Identity | None = None  # of a photo that is being scored, and mustn't find itself in the memory
+    photo: Any = None  # for a writer that reads the pixels itself
+    picture: str | None = None  # the digest of a library's photo
 
 
 def prepare_image(image: Any, extractors: Sequence[RegionExtractor]) -> PreparedImage:

@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, fields
 from functools import cache, partial
 from pathlib import Path
@@ -13,16 +13,10 @@ from torch import Tensor
 from torch.nn import functional as F
 from transformers import PreTrainedModel
 
-from ..checking.sight import Sight
-from ..checking.word_check import has_check, stored_check
 from ..errors import SettingError, StorageError
-from ..memory.closeness import NeighbourScale
-from ..memory.keywords import KeywordIndex
-from ..memory.memory import Identity, NeighbourMemory
-from ..memory.retriever import Retrieved, retrieve
+from ..memory.memory import Identity
+from ..memory.retriever import Retrieved
 from ..photos.acceleration.devices import mapped_device
-from ..photos.extractor import RegionExtractor
-from ..photos.feature_spec import FeatureSpec
 from ..text.caption_encoder import IGNORED_LABEL
 from ..weights import copy_out_of_file
 from .captioner import Captioner
@@ -31,14 +25,12 @@ from .decoders.base import Decoder
 from .decoders.loop_linear import time_loop
 from .families import not_offered
 from .image_encoder import ImageEncoder
-from .images import unpad_regions
 from .neighbours import Neighbours, neighbour_tensors
 from .processing import CaptionProcessor
+from .recall import Recall
 from .refiners import Nodes
 from .sequence_model import SequenceModel, next_labels
 from .sharing import Sharing
-from .sights import add_knowledge
-from .steering_words import steering_words
 from .stored_files import ModelSource
 from .values import CaptionOutput, DecoderCache, Encoding, ForwardOptions
 
@@ -48,58 +40,26 @@ _NEVER_ENDS = (
 )
 
 
-class CaptionModel(Captioner):
+class CaptionModel(Recall, Captioner):
     """A family supplies its decoder, and `_read_image` if it does more than hand the items to that."""
 
     config: CaptionConfig
     output_class: ClassVar[type[CaptionOutput]] = CaptionOutput
-    described_as: ClassVar[str] = "another kind of model"
-    steered_by: ClassVar[tuple[str, ...]] = ()  # the user's arguments of `_read_image`: words, or words for each image
-    known_reports: ClassVar[tuple[str, ...]] = ()  # all that `reports` can hold
 
     def __init__(self, config: CaptionConfig, decoder: Decoder) -> None:
         super().__init__(config)
         self.image_encoder = ImageEncoder(config)
         self.language_model = SequenceModel(config, config.vocab_size, self.special, decoder)
-        self.neighbour_scale = NeighbourScale(config.region_size)
-        self.keywords: KeywordIndex | None = None
-        spec = FeatureSpec(**config.features) if config.features else FeatureSpec(config.region_size)
-        self.extractor = RegionExtractor(spec)
-        self._memory: NeighbourMemory | None = None
+        self._begin_recall()
 
     @property
-    def memory(self) -> NeighbourMemory | None:
-        return self._memory
-
-    @memory.setter
-    def memory(self, memory: NeighbourMemory | None) -> None:
-        if memory is not None:
-            memory.check_fits(self.extractor.spec)
-            if memory.extractor.spec.fingerprint == self.extractor.spec.fingerprint:
-                memory.extractor = self.extractor  # one backbone in memory, and an embedded one serves both
-        self._memory = memory
+    def parts(self) -> Sequence["CaptionModel"]:
+        return [self]
 
     @property
-    def memories(self) -> list[NeighbourMemory | None]:
-        return [self.memory]
-
-    @property
-    def extractors(self) -> list[RegionExtractor]:
-        return [self.extractor]
-
-    def reload_memory(self) -> bool:
-        if self.memory is None or self.memory.folder is None:
-            return False
-        stored = NeighbourMemory.load(self.memory.folder)
-        if has_changed := stored.fingerprint != self.memory.fingerprint:
-            self.memory = stored
-        return has_changed
-
-    def set_backbone_precision(self, precision: str) -> None:
-        self.extractor, self.config.backbone_precision = self.extractor.with_precision(precision), precision
-
-    def setting(self, name: str) -> Any:
-        return getattr(self.config, name, None)
+    def is_steerable(self) -> bool:
+        """Whether `_read_image` takes `attributes` and `banned_attributes`."""
+        return False
 
     def get_input_embeddings(self) -> torch.nn.Embedding:
         return self.language_model.embedding
@@ -124,15 +84,6 @@ class CaptionModel(Captioner):
         # Elsewhere than on CUDA, a copy that isn't waited for may read freed memory.
         return tensor.to(self.device, non_blocking=self.device.type == "cuda")
 
-    def retrieve(
-        self, regions: Tensor, region_mask: Tensor | None = None, exclude: Sequence[Identity] | None = None
-    ) -> list[Retrieved] | None:
-        """Each image's nearest entries, which `forward` and `generate` take as `neighbours`."""
-        if self.memory is None:
-            return None
-        images = unpad_regions(regions, region_mask)
-        return retrieve(self.memory, self.neighbour_scale, images, self.config.num_neighbours, exclude)
-
     def encode_regions(
         self, batches: Sequence[tuple[Tensor, Tensor | None]], exclude: Sequence[Identity] | None, **inputs: Any
     ) -> Encoding:
@@ -151,24 +102,15 @@ class CaptionModel(Captioner):
         query = self._here(regions), self._here(mask.bool())
         on_device = None if neighbours is None else Neighbours(*map(self._here, neighbours))
         image, summary, words = self.image_encoder(*query, on_device, self.language_model.embed)
-        encoding = self._read_image(image, summary, **inputs)
+        encoding = self._read_image(regions, image, summary, **inputs)
         if on_device is not None and words is not None:
             encoding.context |= self.language_model.read_neighbours(on_device.caption_ids, words)
         encoding.retrieved = retrieved
-        if regions.shape[1] > 1 and has_check(self.extractor.spec):
-            wanted = inputs.get("attributes", ())
-            encoding.look = cache(partial(self._look, regions, retrieved, wanted, encoding.details))
+        if self.can_check(regions):
+            encoding.look = cache(lambda: self.look(regions, retrieved()))
         return encoding
 
-    def _look(
-        self, regions: Tensor, retrieved: Callable[[], list[Retrieved] | None], wanted: Any, details: Any
-    ) -> list[Sight]:
-        sights, found = stored_check().look(regions), retrieved()
-        for at, words in enumerate(steering_words(wanted, (), len(sights))[0]):
-            add_knowledge(sights[at], found[at] if found else None, words, self.config.trusted_words)
-        return sights
-
-    def _read_image(self, image: Nodes, summary: Tensor, **inputs: Any) -> Encoding:
+    def _read_image(self, regions: Tensor, image: Nodes, summary: Tensor, **inputs: Any) -> Encoding:
         for name in inputs:
             raise not_offered(name)
         return Encoding(self.language_model.decoder.prepare(image, summary))
@@ -297,12 +239,5 @@ class CaptionModel(Captioner):
         copy_out_of_file(model)
         if model.config.features is not None:
             model.tokenizer = CaptionProcessor.from_pretrained(source.name, **source.options).tokenizer
-        if model.config.backbone_folder is not None:
-            embedded = source.below(model.config.backbone_folder)
-            model.extractor = RegionExtractor(model.extractor.spec, embedded.name, **embedded.options)
-        else:
-            model.extractor = RegionExtractor(model.extractor.spec, **source.access)
-        if model.config.memory_folder is not None:
-            model.memory = source.below(model.config.memory_folder).memory()
-            model.came_with_memory = model.memory.trained.fingerprint
+        model._load_recall(source)
         return model if device is None else model.to(device), report

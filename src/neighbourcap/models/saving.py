@@ -30,7 +30,6 @@ class StoredModel(Uploads, PreTrainedModel):
     """A subclass adds its own files in `_save_parts` and reads them in `_load`."""
 
     tokenizer: Any = None
-    came_with_memory: str | None = None  # the fingerprint of the one that it was loaded with
 
     def _init_weights(self, module: Any) -> None:
         """Modules initialise themselves, and a file with missing weights is refused."""

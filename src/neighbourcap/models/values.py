@@ -7,7 +7,6 @@ from typing import Any, Self
 from torch import Tensor
 from transformers.utils import ModelOutput
 
-from ..checking.sight import Sight
 from ..memory.retriever import Retrieved
 from .decoders.base import Context, State
 
@@ -21,7 +20,8 @@ class Encoding:
     steering: list[dict[str, int]] | None = None  # per image, 1 for a wanted word and -1 for an unwanted one
     losses: dict[str, Any] = field(default_factory=dict)  # a family's own, by their names in its output
     details: Any = None  # whatever else the captioner that made it wants back
-    look: Callable[[], list[Sight]] | None = None  # the check of words, if there is one for these features
+    wanted: Sequence[Sequence[str]] = ()  # per image, the words that the user asked for
+    look: Callable[[], list[Any]] | None = None  # the check of words, if there is one for these features
 
     def __len__(self) -> int:
         return len(next(iter(self.context.values())))

@@ -9,6 +9,7 @@ from typing import Any
 
 import datasets
 
+from ..captioning.reader import Reader
 from ..data.extraction import Extraction, identities_of
 from ..data.loading import load_uncarved
 from ..data.text.bridge import MOST_PHOTOS, Bridge
@@ -19,7 +20,6 @@ from ..memory.editing import as_taught, compacted, entries_named, without
 from ..memory.folder import MANIFEST, check_writable, edit_lock, is_vacant, remove_unused
 from ..memory.memory import NeighbourMemory
 from ..models.configuration_base import CaptionConfig
-from ..models.ensemble import load_captioner
 from ..models.stored_files import open_memory
 from ..photos.cache.feature_cache import CacheDir
 from ..photos.extractor import RegionExtractor
@@ -191,7 +191,7 @@ def _empty_memory(model: Any, metric: str | None) -> NeighbourMemory:
         assert config.backbone is not None
         extractor = RegionExtractor.from_backbone(config.backbone, grid=config.region_grid, pooled=config.pooled_region)
     else:
-        config, extractor = (owner := load_captioner(model).memory_owner).config, owner.extractor
+        config, extractor = (owner := Reader.load(model).main).config, owner.extractor
     metric = metric or config.retrieval_metric
     return NeighbourMemory(extractor, metric, config.regions_per_neighbour, config.exact_search)
 

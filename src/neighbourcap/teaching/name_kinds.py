@@ -37,8 +37,7 @@ def votes_of(photo: NamedPhoto) -> dict[str, float]:
 
 def kind_in_common(pipe: CaptionPipeline, photos: Sequence[NamedPhoto]) -> str | None:
     """The first keyword of the photos' mean, in which a small thing stays and its changing surroundings fade."""
-    model = pipe.model
-    if "keywords" not in model.reports or len({each.spec.backbone_id for each in model.extractors}) > 1:
+    if "keywords" not in pipe.reports or len({each.spec.backbone_id for each in pipe.reader.extractors}) > 1:
         return None
     regions = [photo.regions for photo in photos if photo.regions.shape == photos[-1].regions.shape]
     (result, *_) = pipe(np.mean(regions, 0, dtype=np.float32), use_names=False, return_keywords=True)

@@ -43,9 +43,9 @@ def read_photos(pipe: CaptionPipeline, photos: Sequence[Any], described: bool = 
     """They bypass the feature cache, so that removing a name leaves nothing of them anywhere."""
     if not photos:
         return []
-    model, read = pipe.model, []
-    images = pipe.extract([pipe.prepare(photo) for photo in photos], model.extractors)
-    own = [image.regions[model.memory_owner.extractor.spec.fingerprint].float().numpy() for image in images]
+    reader, read = pipe.reader, []
+    images = reader.extract([pipe.preprocess(photo) for photo in photos])
+    own = [reader.regions_of(image).float().numpy() for image in images]
     for number, (photo, regions) in enumerate(zip(photos, own, strict=True), start=1):
         if isinstance(photo, str | os.PathLike):
             file_name, digest = Path(photo).name.encode(errors="replace").decode(), digest_file(Path(photo))
@@ -54,7 +54,7 @@ def read_photos(pipe: CaptionPipeline, photos: Sequence[Any], described: bool = 
         read.append(NamedPhoto(file_name, digest, regions.astype("<f2")))
     if not described:
         return read
-    results = pipe(images, use_names=False, **({"return_keywords": True} if "keywords" in model.reports else {}))
+    results = pipe(images, use_names=False, **({"return_keywords": True} if "keywords" in pipe.reports else {}))
     return [
         replace(photo, caption=result["generated_text"], keywords=tuple(result.get("keywords", ())))
         for photo, (result, *_) in zip(read, results, strict=True)

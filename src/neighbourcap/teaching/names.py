@@ -9,7 +9,7 @@ from typing import Any
 
 import regex
 
-from ..captioning.pipeline import CaptionPipeline, pipeline
+from ..captioning.pipeline import CaptionPipeline, as_pipeline
 from ..errors import DataError, SettingError, StorageError
 from ..memory.folder import MANIFEST, is_vacant
 from ..memory.memory import NeighbourMemory
@@ -41,8 +41,8 @@ def add_name(
         raise SettingError(f"{name} is a new name. Give at least one photo that shows it.")
     if model is None and not isinstance(memory, NeighbourMemory) and Path(memory, "config.json").is_file():
         model = memory
-    pipe = model if isinstance(model, CaptionPipeline) else pipeline(model)
-    owner = pipe.model.memory_owner
+    pipe = as_pipeline(model)
+    owner = pipe.reader.main
     start = next(each for each in (stored, owner.memory, _empty_memory(owner)) if each is not None)
     try:
         start.check_fits(owner.extractor.spec)

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import neighbourcap
+from neighbourcap.checking.word_check import stored_check
 from neighbourcap.metrics.caption_stats import dangling_share
 from neighbourcap.text.words import word_ends
 
@@ -16,7 +17,8 @@ def captions():
     pipe = neighbourcap.pipeline()
     memory = pipe.model.memory
     photos = [np.repeat(0.6 * memory[row].regions + 0.4 * memory[row + 99].regions, 17, axis=0) for row in range(16)]
-    known = {word for entry in memory for word in re.findall(r"\w+", " ".join(entry.captions))}
+    texts = [*(text for entry in memory for text in entry.captions), *stored_check().lexicon.rows]
+    known = set(re.findall(r"\w+", " ".join(texts).lower()))
     return known, lambda **options: [result["generated_text"] for (result,) in pipe(photos, **options)]
 
 
@@ -26,7 +28,7 @@ def test_a_limit_on_characters_leaves_whole_words(captions, limit, num_beams):
     known, write = captions
     short = write(max_characters=limit, num_beams=num_beams)
     assert all(0 < len(text) <= limit for text in short)
-    assert {re.findall(r"\w+", text)[-1] for text in short} <= known
+    assert {re.findall(r"\w+", text.lower())[-1] for text in short} <= known
     assert dangling_share(short) == 0
 
 

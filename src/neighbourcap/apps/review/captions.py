@@ -63,7 +63,7 @@ class Captions:
         caption, old = checked_caption(photo.name, caption), self.review_of(photo)
         key = (old and old.key) or (key_of(photo.item.file) if is_correction else None)
         if self._gallery.folder is None:
-            if self._teacher.pipe.model.memory is None:
+            if self._teacher.pipe.reader.memory is None:
                 raise SettingError("This model has no memory, so a dropped photo's caption can't be kept.")
             return old, Review(caption, key)
         seen, photo.text = photo.persons_text, self._writers[self._chosen].read(photo.item)
@@ -122,7 +122,7 @@ class Captions:
         return is_complete
 
     def _teach(self, item: Input | None, old: Review | None, new: Review | None) -> None:
-        if self._teacher.pipe.model.memory is None:
+        if self._teacher.pipe.reader.memory is None:
             return
         if new and new.key:
             self._teacher.teach(item.file if item else None, new.caption, new.key)

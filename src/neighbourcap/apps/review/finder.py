@@ -15,7 +15,7 @@ _MOST_FOUND = 5 * PAGE_SIZE
 
 class Finder(PhotoIndex):
     def __init__(self, gallery: Gallery) -> None:
-        super().__init__(gallery.pipe, gallery.folder or Path())
+        super().__init__(gallery.pipe.reader, gallery.folder or Path())
         self._gallery, self._covered = gallery, 0
 
     def find(self, query: str | Path) -> dict[str, Any]:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ...captioning.cached_photos import CachedPhotos
 from ...captioning.pipeline import CaptionPipeline
 from ...errors import ImageError, SettingError
-from ...library.features import PhotoFeatures
 from ...library.inputs import Input
 from ...library.library import Library, PhotoText
 from ...models.images import PreparedImage
@@ -49,7 +49,7 @@ class Gallery:
         self.pipe, self.folder, self._library, self._journal = pipe, folder, library, journal
         self.photos: dict[str, Photo] = {}
         self.problems: list[str] = []
-        self.features = PhotoFeatures(pipe)
+        self.features = CachedPhotos(pipe.reader)
         self.unread = deque(library.inputs(self._skip))
         self.outdated: deque[Photo] = deque()
         self._memory = self._memory_now()
@@ -78,12 +78,12 @@ class Gallery:
         return bool(self.unread or self.outdated)
 
     def add(self, file: Path) -> Photo:
-        (photo,) = self._caption([self._read(Input(str(file), file.stem, file))])
+        (photo,) = self._caption([self.features.read_one(Input(str(file), file.stem, file))])
         return self.photos.setdefault(photo.id, photo)
 
     def renew(self, photo: Photo) -> PreparedImage:
         """Caption it with the memory as it is now. Returns its features."""
-        self._caption([read := self._read(photo.item)])
+        self._caption([read := self.features.read_one(photo.item)])
         return read[1]
 
     def read_text(self, photo: Photo) -> None:
@@ -96,14 +96,8 @@ class Gallery:
         pictures = {digest: self.features.known.picture_of(digest) or digest for digest in digests}
         return {digest: by_picture[picture] for digest, picture in pictures.items() if picture in by_picture}
 
-    def _read(self, item: Input) -> tuple[Input, PreparedImage]:
-        errors: list[ImageError] = []
-        for read in list(self.features.read([item], lambda _, error: errors.append(error))):
-            return read
-        raise errors[0]
-
     def _caption(self, read: Sequence[tuple[Input, PreparedImage]]) -> list[Photo]:
-        asked = {"return_keywords": True} if "keywords" in self.pipe.model.reports else {}
+        asked = {"return_keywords": True} if "keywords" in self.pipe.reports else {}
         results = self.pipe([image for _, image in read], return_neighbours=True, return_names=True, **asked)
         photos = []
         for (item, _), (result, *_) in zip(read, results, strict=True):
@@ -116,7 +110,7 @@ class Gallery:
         return photos
 
     def _memory_now(self) -> str | None:
-        return None if self.pipe.model.memory is None else self.pipe.model.memory.fingerprint
+        return None if self.pipe.reader.memory is None else self.pipe.reader.memory.fingerprint
 
     def _skip(self, _: object, error: Exception) -> None:
         self.problems.append(printable(error))

@@ -22,7 +22,7 @@ class Names:
         self._teacher = teacher
 
     def all(self) -> Sequence[Name]:
-        memory = self._teacher.pipe.model.memory
+        memory = self._teacher.pipe.reader.memory
         return () if memory is None else memory.names
 
     def teach(self, text: str, photos: Sequence[Path] = (), not_photos: Sequence[Path] = (), kind: str = "") -> Edit:
@@ -65,7 +65,7 @@ class Names:
 
         teacher = self._teacher
         teacher.check_folder()
-        edit_names(teacher.folder, swapped, teacher.pipe.model.memory)
+        edit_names(teacher.folder, swapped, teacher.pipe.reader.memory)
         teacher.refresh()
         return old, new
 

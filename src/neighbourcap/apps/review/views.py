@@ -98,7 +98,7 @@ class Views:
         return status | problems | {"destination": self.destination()}
 
     def destination(self) -> str:
-        memory, sidecar = self._gallery.pipe.model.memory, self._writing["sidecar"]
+        memory, sidecar = self._gallery.pipe.reader.memory, self._writing["sidecar"]
         places = [f".{sidecar} files beside the photos"] * bool(sidecar) + ["the photos' metadata"] * self._writing[
             "embed"
         ]

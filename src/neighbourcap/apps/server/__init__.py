@@ -41,5 +41,5 @@ def build_server(
     if not isinstance(model, CaptionPipeline):
         model = pipeline(model, memory=memory)
     elif memory is not None:
-        model.model.memory = open_memory(memory)
+        model.reader.memory = open_memory(memory)
     return build_app(model, access, batch_size)

@@ -51,7 +51,7 @@ async def answer(batcher: Batcher, chat: Sequence[Said], schema: dict[str, Any] 
         kind = "A request" if schema is None else "A request for JSON"
         raise SettingError(f"{kind} takes {most} photo{'s' * (most > 1)} at most, and this one has {len(photos)}.")
     if schema is not None:
-        reports = ("confidence", "names") + ("attributes",) * ("attributes" in batcher.pipe.model.reports)
+        reports = ("confidence", "names") + ("attributes",) * ("attributes" in batcher.pipe.reports)
         return json_answer(await batcher.caption(_decoded(photos[0]), reports), schema)
     results = await asyncio.gather(*map(batcher.caption, [_decoded(photo) for photo in photos]))
     return "\n".join(" ".join(result["generated_text"].splitlines()) for result in results)

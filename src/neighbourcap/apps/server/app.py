@@ -19,7 +19,7 @@ _ROUTES = "POST to /caption, /reload, /api/generate, /api/chat, /v1/chat/complet
 
 
 def build_app(pipe: CaptionPipeline, access: Access, batch_size: int) -> FastAPI:
-    if not pipe.takes_photos:
+    if not pipe.reader.takes_photos:
         raise SettingError("This model was trained on precomputed regions, so it can't caption a request's photo.")
     app, batcher = FastAPI(title="neighbourcap", openapi_url=None), Batcher(pipe, batch_size)
     for middleware in (Admission, Guard, OtherPages):  # a request meets the last one first

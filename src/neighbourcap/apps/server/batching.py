@@ -48,7 +48,7 @@ class Batcher:
     def _prepare(self, photo: bytes) -> Any:
         with room_to_decode(photo):
             try:
-                return self.pipe.prepare(photo)
+                return self.pipe.preprocess(photo)
             except NeighbourcapError as error:  # its traceback would keep a half-decoded picture in memory
                 return type(error)(*error.args)
 
@@ -80,7 +80,8 @@ class Batcher:
 
     def _take_up_edits(self) -> None:
         """An edit replaces the manifest last. A memory that can't be read leaves the one before it in use."""
-        folders = [memory.folder for memory in self.pipe.model.memories if memory is not None and memory.folder]
+        memories = [part.memory for part in self.pipe.reader.parts]
+        folders = [memory.folder for memory in memories if memory is not None and memory.folder]
         manifests: list[Any] = []
         for folder in folders:
             try:

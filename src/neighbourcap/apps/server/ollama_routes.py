@@ -42,12 +42,13 @@ class _Pull(_Asked):
 
 
 def ollama_routes(batcher: Batcher) -> APIRouter:
-    router, model = APIRouter(prefix="/api"), batcher.pipe.model
+    router, model = APIRouter(prefix="/api"), batcher.pipe.writer.model
     details = {"parent_model": "", "format": "safetensors", "family": MODEL_NAME, "families": [MODEL_NAME]}
-    details |= {"parameter_size": f"{model.num_parameters() / 1e6:.1f}M", "quantization_level": ""}
-    described = {"modified_at": _now(), "details": details, "capabilities": ["completion", "vision"]}
+    size, parameters = (model.get_memory_footprint(), model.num_parameters()) if model is not None else (0, 0)
+    details |= {"parameter_size": f"{parameters / 1e6:.1f}M", "quantization_level": ""}
+    described: dict[str, Any] = {"modified_at": _now(), "details": details, "capabilities": ["completion", "vision"]}
     listed = described | dict.fromkeys(("name", "model"), f"{MODEL_NAME}:latest")
-    listed |= {"size": model.get_memory_footprint(), "digest": digest_json(model.config.to_json_string())}
+    listed |= {"size": size, "digest": digest_json(batcher.pipe.writer.fingerprint())}
 
     async def reply(asked: _Asked, chat: Sequence[Said], wrap: Callable[[str], dict[str, Any]]) -> Response:
         """With an empty `chat`, clients have a model loaded."""

@@ -6,7 +6,6 @@ from typing import Any
 import torch
 
 from ...errors import SettingError
-from ...models.captioner import Captioner
 from ...photos.cache.feature_cache import CacheDir
 from ...photos.text_tower import TextTower
 from ...text.keywords import Keyword
@@ -16,12 +15,12 @@ from .word_vectors import word_vectors
 _LONGEST_WORD, _MOST_WORDS = 60, 50_000
 
 
-def add_keywords(model: Captioner, words: str | Iterable[str], cache_dir: CacheDir = None) -> list[str]:
+def add_keywords(model: Any, words: str | Iterable[str], cache_dir: CacheDir = None) -> list[str]:
     """Let a model with open attributes find and say further things, with no training. Returns those that were new.
 
     `words` is a list, or text with commas between them. `save_pretrained` stores them with the model.
     """
-    if not (readers := [each for each in model.modules() if getattr(each, "keywords", None) is not None]):
+    if not (readers := [part for part in model.parts if part.keywords is not None]):
         raise SettingError("Only a model with open attributes, such as the starter, takes further keywords.")
     listed = words.split(",") if isinstance(words, str) else words
     terms = list(dict.fromkeys(filter(None, (tidy_caption(word).lower() for word in listed))))

@@ -24,16 +24,13 @@ class AiAConfig(CaptionConfig):
 
     def __post_init__(self, **kwargs: Any) -> None:
         super().__post_init__(**kwargs)
-        if self.neighbour_pointer:
-            self.format_version = max(self.format_version, 2)
-            if self.open_attributes or not (self.reads_neighbours and self.captions_per_neighbour):
-                raise SettingError(
-                    "neighbour_pointer needs a refiner that reads the neighbours' captions, and no open_attributes."
-                )
-        if self.open_attributes:
-            self.format_version = max(self.format_version, 2)
-            if self.tokenizer_type != "open":
-                raise SettingError("open_attributes spells words that it never saw, so it needs tokenizer_type=open.")
+        reads_captions = self.reads_neighbours and self.captions_per_neighbour
+        if self.neighbour_pointer and (self.open_attributes or not reads_captions):
+            raise SettingError(
+                "neighbour_pointer needs a refiner that reads the neighbours' captions, and no open_attributes."
+            )
+        if self.open_attributes and self.tokenizer_type != "open":
+            raise SettingError("open_attributes spells words that it never saw, so it needs tokenizer_type=open.")
 
     @property
     def needs_text_tower(self) -> bool:

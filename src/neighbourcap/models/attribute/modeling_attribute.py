@@ -29,9 +29,6 @@ class AttributeDrivenForImageCaptioning(CaptionModel):
     config: AttributeDrivenConfig
     config_class = AttributeDrivenConfig
     output_class = AttributeOutput
-    described_as = "an attribute-driven model that predicts attributes"
-    steered_by = ("attributes", "banned_attributes")
-    known_reports = ("attributes", "keywords")
 
     def __init__(self, config: AttributeDrivenConfig) -> None:
         variant = config.attribute_variant
@@ -49,7 +46,11 @@ class AttributeDrivenForImageCaptioning(CaptionModel):
 
     @property
     def reports(self) -> tuple[str, ...]:
-        return () if self.predictor is None else self.known_reports
+        return () if self.predictor is None else ("attributes", "keywords")
+
+    @property
+    def is_steerable(self) -> bool:
+        return self.predictor is not None
 
     @classmethod
     def fit_config(cls, config: AttributeDrivenConfig, captions: Iterable[str]) -> None:
@@ -73,6 +74,7 @@ class AttributeDrivenForImageCaptioning(CaptionModel):
 
     def _read_image(  # type: ignore[override]
         self,
+        regions: Tensor,
         image: Nodes,
         summary: Tensor,
         attribute_labels: Tensor | None = None,

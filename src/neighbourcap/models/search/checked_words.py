@@ -51,7 +51,7 @@ class CheckedWords(Guide):
 
     @classmethod
     def for_request(cls, request: Request) -> Self | None:
-        return cls(request, sights) if (sights := request.sights()) else None
+        return cls(request, request.sights) if request.sights else None
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         return (scores.unflatten(0, (len(self.sights), -1)) + self.penalties[:, None]).flatten(0, 1)

@@ -1,6 +1,6 @@
 """What a guide may do to a search, and what it is told."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -25,7 +25,7 @@ class Request:
     encoder: CaptionEncoder | None  # None for a model that has no tokenizer yet
     retrieved: Callable[[], list[Retrieved] | None]  # searches on its first call
     steering: list[dict[str, int]] | None  # per image, 1 for a wanted word and -1 for an unwanted one
-    sights: Callable[[], list[Sight]] = list  # empty without the check of words
+    sights: Sequence[Sight] = ()  # empty without the check of words
 
     @property
     def text(self) -> CaptionEncoder:
@@ -69,7 +69,3 @@ class Guide(LogitsProcessor):
     def kept_tokens(self, ids: list[int], following: Callable[[], int]) -> int:
         """How many of a caption's tokens stay. `following` gives the one that comes after them."""
         return len(ids)
-
-    def reword(self, image: int, text: str) -> str:
-        """The last word on a caption, where text is wanted and not tokens."""
-        return text

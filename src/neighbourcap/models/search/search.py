@@ -15,7 +15,6 @@ from .consensus import Consensus
 from .guide import Guide, Request
 from .max_characters import MaxCharacters
 from .min_length import NoFiller
-from .names import Names
 from .neighbour_words import NeighbourWords
 from .repeated_words import RepeatedWords
 from .settings import SearchSettings
@@ -26,7 +25,7 @@ from .whole_text import WholeText
 # Each works on the result of those before it.
 GUIDES: list[type[Guide]] = [
     *(WholeText, NoFiller, RepeatedWords, NeighbourWords, Consensus, TaughtCaption),
-    *(CheckedWords, Steering, BannedWords, MaxCharacters, Names),
+    *(CheckedWords, Steering, BannedWords, MaxCharacters),
 ]
 PLAIN_SEARCH: dict[str, Any] = dict.fromkeys(("neighbour_words", "consensus", "word_check"), False) | {
     "repeated_word_penalty": 0
@@ -69,12 +68,6 @@ class Search:
             output = settings.run(self._generate)
         self._trim(output if isinstance(output, Tensor) else output.sequences)
         return self._revised(output, revisers, wanted) if revisers else output
-
-    def texts(self, ids: Tensor) -> list[str]:
-        texts, per_image = self.request.text.texts(ids), len(ids) // len(self.request.prompts)
-        for guide in self.guides:
-            texts = [guide.reword(row // per_image, text) for row, text in enumerate(texts)]
-        return texts
 
     def believed(self, ids: Tensor, scores: Tensor) -> Tensor:
         """The log-probabilities of the token after `ids`, from the model's own `scores`."""

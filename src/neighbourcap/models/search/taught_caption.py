@@ -1,4 +1,4 @@
-"""Gives a photo that is in the memory the caption that it was taught last."""
+"""Lets `generate` write the caption that a photo in the memory was taught last, within the search's limits."""
 
 from typing import Self
 
@@ -22,9 +22,6 @@ class TaughtCaption(Guide):
         writable = (image for image, ids in tokens.items() if set(ids).isdisjoint(self.special.unwritten))
         self.ids = {image: [self.special.start, *tokens[image], self.special.end] for image in writable}
         self.written = {image: encoder.texts(torch.tensor([ids]))[0] for image, ids in self.ids.items()}
-        # "A dog ." is how a data set was tokenised, and not how anyone typed it.
-        limit = request.options["max_characters"] or np.inf
-        self.typed = {image: text for image, text in typed.items() if not text.endswith(" .") and len(text) <= limit}
 
     @classmethod
     def for_request(cls, request: Request) -> Self | None:
@@ -49,6 +46,3 @@ class TaughtCaption(Guide):
 
     def choose(self, image: int, texts: list[str], scores: np.ndarray, order: list[int]) -> list[int]:
         return sorted(order, key=lambda beam: texts[beam] != self.written.get(image))
-
-    def reword(self, image: int, text: str) -> str:
-        return self.typed.get(image, text) if text == self.written.get(image) else text

@@ -2,44 +2,26 @@
 
 import logging
 import shutil
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 
-from ..captioning.pipeline import CaptionPipeline
-from ..errors import DataError, ImageError, StorageError
+from ..errors import ImageError, SettingError, StorageError
 from ..models.images import PreparedImage
 from ..photos.cache.feature_cache import CacheDir, FeatureCache
 from ..photos.cache.known_photos import KnownPhotos, PhotoId
-from ..photos.extractor import RegionExtractor
+from ..photos.input import Input, OnUnreadable
 from ..photos.read_ahead import read_ahead, room_to_decode
-from .inputs import Input, OnUnreadable, prepared
+from ..photos.region_files import read_regions
+from .reader import Reader
 
 logger = logging.getLogger(__name__)
 _BATCH_SIZE = 16
 _BYTES_LEFT_FREE = 500_000_000  # for the captions, and for everything else on the disk
-
-
-def photo_regions(
-    pipe: CaptionPipeline,
-    items: Iterable[Input],
-    on_error: Callable[[Path, DataError], None],
-    cache_dir: CacheDir = None,
-) -> Iterator[tuple[Input, Tensor]]:
-    """In order, each readable photo with the float16 regions (regions, width) that the model's memory is searched by.
-
-    The backbone is loaded only if a picture is new. `on_error` gets each file that can't be read.
-    """
-    extractor = pipe.model.memory_owner.extractor
-    with closing(PhotoFeatures(pipe, cache_dir, [extractor])) as features:
-        for item, image in features.read(items, lambda item, error: on_error(item.file, error)):
-            yield item, image.regions[extractor.spec.fingerprint]
 
 
 @dataclass
@@ -49,18 +31,15 @@ class _Photo:
     id: PhotoId | None = None  # region files aren't cached
 
 
-class PhotoFeatures:
-    """A cache that can't be used is reported once, and the work goes on without it."""
+class CachedPhotos:
+    """A reader's way to a library's files. A cache that can't be used is reported once, and the work goes on."""
 
-    def __init__(
-        self, pipe: CaptionPipeline, cache_dir: CacheDir = None, extractors: Sequence[RegionExtractor] = ()
-    ) -> None:
-        self._pipe, self._extractors = pipe, extractors or pipe.model.extractors
-        self._specs = {extractor.spec.fingerprint: extractor.spec for extractor in self._extractors}
+    def __init__(self, reader: Reader, cache_dir: CacheDir = None) -> None:
+        self._reader, self._specs = reader, {each.spec.fingerprint: each.spec for each in reader.extractors}
         self.known, self._is_storing = KnownPhotos(cache_dir), True
         self._caches: dict[str, FeatureCache] = {}
         with self._giving_up_storing():
-            if pipe.takes_photos:
+            if reader.takes_photos:
                 self._caches = {name: FeatureCache(spec, cache_dir) for name, spec in self._specs.items()}
 
     def close(self) -> None:
@@ -77,29 +56,44 @@ class PhotoFeatures:
                 self._extract([photo for photo in batch if photo.image.pixels])
                 self.known.save()
                 for photo in batch:
-                    yield replace(photo.item, picture=photo.id.picture if photo.id else None), photo.image
+                    picture = photo.id.picture if photo.id else None
+                    image = replace(photo.image, photo=photo.item.file, picture=picture)
+                    yield replace(photo.item, picture=picture), image
+
+    def read_one(self, item: Input) -> tuple[Input, PreparedImage]:
+        def refuse(_: Input, error: ImageError) -> None:
+            raise error
+
+        (read,) = self.read([item], refuse)
+        return read
 
     def _readable(self, items: Iterable[Input], on_error: OnUnreadable, batch_size: int) -> Generator[_Photo]:
-        with closing(read_ahead(items, self._read_one, 2 * batch_size)) as readings:
+        with closing(read_ahead(items, self._decoded, 2 * batch_size)) as readings:
             for item, reading in readings:
                 try:
                     yield reading.result()
                 except ImageError as error:
                     on_error(item, error)
 
-    def _read_one(self, item: Input) -> _Photo:
-        if item.locator or not self._pipe.takes_photos:
-            return _Photo(item, prepared(self._pipe.prepare, item, item.read()))
+    def _prepared(self, item: Input, content: Any) -> PreparedImage:
+        try:
+            return self._reader.prepare(content)
+        except (ImageError, SettingError) as error:
+            raise type(error)(f"Couldn't caption {item.path}: {error}") from None
+
+    def _decoded(self, item: Input) -> _Photo:
+        if item.locator or not self._reader.takes_photos:
+            return _Photo(item, self._prepared(item, read_regions(item.locator) if item.locator else item.file))
         image = None
 
         def use_decoded(photo: PhotoId, decoded: Any) -> None:
             nonlocal image
-            image = self._cached(photo) or prepared(self._pipe.prepare, item, decoded)
+            image = self._cached(photo) or self._prepared(item, decoded)
 
         photo = self.known.identify(item.file, use_decoded)
         if (image := image or self._cached(photo)) is None:
             with room_to_decode(item.file):
-                image = self._pipe.prepare(item.file)  # from the file, which may be decoded at a smaller size
+                image = self._reader.prepare(item.file)  # from the file, which may be decoded at a smaller size
         return _Photo(item, image, photo)
 
     def _cached(self, photo: PhotoId) -> PreparedImage | None:
@@ -115,7 +109,7 @@ class PhotoFeatures:
         # A copy may have been extracted since this photo was read ahead.
         images = {id.picture: self._cached(id) or photo.image for id, photo in zip(ids, photos, strict=True)}
         if new := {picture: image for picture, image in images.items() if image.pixels}:
-            new = dict(zip(new, self._pipe.extract(list(new.values()), self._extractors), strict=True))
+            new = dict(zip(new, self._reader.extract(list(new.values())), strict=True))
             self._store(new)
         for id, photo in zip(ids, photos, strict=True):
             photo.image = new.get(id.picture) or images[id.picture]

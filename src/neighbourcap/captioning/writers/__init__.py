@@ -1,0 +1,1 @@
+"""A writer turns readings into drafts. Each kind is one file here."""

@@ -1,0 +1,1 @@
+"""Attributes from an open vocabulary, as the starter has them. Neither paper has this."""
