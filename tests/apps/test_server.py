@@ -183,12 +183,12 @@ def test_waiting_requests_share_a_batch_and_a_bad_one_fails_alone(serve, model_d
     forward, make = pipe._forward, Batcher.__init__
     monkeypatch.setattr(Batcher, "__init__", lambda self, *args: batchers.append(self) or make(self, *args))
 
-    def held_until_all_wait(images, **options):
+    def held_until_all_wait(images, settings):
         deadline = time.monotonic() + 60
         while not sizes and len(images) + len(batchers[0]._waiting) < len(captions) and time.monotonic() < deadline:
             time.sleep(0.01)
         sizes.append(len(images))
-        return forward(images, **options)
+        return forward(images, settings)
 
     pipe._forward = held_until_all_wait
     server, photos = serve(pipe, batch_size=4), ["bm8gcGhvdG8=", *map(in_base64, photo_files)]
@@ -409,7 +409,7 @@ def test_only_so_much_is_worked_on_at_once(serve, model_dir, photo_files, captio
         monkeypatch.setattr(read_ahead.room_to_decode, "_free", 2 * read_ahead._pixels_of(photo))
     else:
         monkeypatch.setattr(admission, "BYTES_AT_ONCE", 1_000_000)
-    prepare, pairs, inside, counts = pipe.prepare, threading.Barrier(2, timeout=60), [], []
+    prepare, pairs, inside, counts = pipe.preprocess, threading.Barrier(2, timeout=60), [], []
 
     def prepare_in_pairs(photo):
         inside.append(photo)
@@ -419,7 +419,7 @@ def test_only_so_much_is_worked_on_at_once(serve, model_dir, photo_files, captio
         inside.pop()
         return prepare(photo)
 
-    pipe.prepare = prepare_in_pairs
+    pipe.preprocess = prepare_in_pairs
     server = serve(pipe, max_bytes=450_000)
     with ThreadPoolExecutor(8) as pool:
         bodies = [iter([photo]) if "length" in limited else photo for _ in range(8)]

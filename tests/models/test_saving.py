@@ -168,7 +168,8 @@ def nan_without_checksums(file):
         ("member-1/tokenizer.json", change_a_token),
     ],
 )
-def test_damage_gives_exit_2_and_the_files_name(ensemble_dir, photo_files, tmp_path, capsys, name, damage):
+def test_damage_gives_exit_2_and_the_files_name(ensemble_dir, photo_files, tmp_path, capsys, monkeypatch, name, damage):
+    monkeypatch.setenv("NEIGHBOURCAP_CACHE", str(tmp_path / "cache"))  # or the backbone may not be needed
     damage(file := shutil.copytree(ensemble_dir, tmp_path / "broken") / name)
     assert main(["caption", str(photo_files[0]), "--model", str(tmp_path / "broken")]) == 2
     assert f"{file} is damaged" in capsys.readouterr().err
