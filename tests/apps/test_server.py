@@ -409,7 +409,7 @@ def test_only_so_much_is_worked_on_at_once(serve, model_dir, photo_files, captio
         monkeypatch.setattr(read_ahead.room_to_decode, "_free", 2 * read_ahead._pixels_of(photo))
     else:
         monkeypatch.setattr(admission, "BYTES_AT_ONCE", 1_000_000)
-    prepare, pairs, inside, counts = pipe.preprocess, threading.Barrier(2, timeout=60), [], []
+    prepare, pairs, inside, counts = pipe.reader.prepare, threading.Barrier(2, timeout=60), [], []
 
     def prepare_in_pairs(photo):
         inside.append(photo)
@@ -419,7 +419,7 @@ def test_only_so_much_is_worked_on_at_once(serve, model_dir, photo_files, captio
         inside.pop()
         return prepare(photo)
 
-    pipe.preprocess = prepare_in_pairs
+    pipe.reader.prepare = prepare_in_pairs
     server = serve(pipe, max_bytes=450_000)
     with ThreadPoolExecutor(8) as pool:
         bodies = [iter([photo]) if "length" in limited else photo for _ in range(8)]
