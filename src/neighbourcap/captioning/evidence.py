@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import torch
+
 from ..checking.sight import Sight
 from ..memory.retriever import Retrieved
 from ..models.families import not_offered
@@ -40,6 +42,8 @@ def describe(
             result = {key: account.get(key) for key in keys}
             if wants_confidence or "chances" in asked:
                 result |= describe_truth(reading.sight, caption.text) if reading.sight else {"chances": None}
+            if "places" in asked:
+                result["places"] = _places(reading.sight, caption.text) if reading.sight else {}
             if "changes" in asked:
                 result |= {"draft": draft.text, "changes": list(caption.changes)}
             described.append(result | shared)
@@ -86,6 +90,14 @@ def describe_truth(sight: Sight, text: str) -> dict[str, Any]:
     for claim, chance in sight.judge(text):  # a colour may be true of one thing and false of another
         chances[claim.text] = chance and min(chance, chances.get(claim.text) or 1.0)
     return {"chances": chances, "confidence": math.prod(chance for chance in chances.values() if chance is not None)}
+
+
+def _places(sight: Sight, text: str) -> dict[str, list[float]]:
+    """For each word that the check knows, each cell's share in showing it, row by row."""
+    if sight.cells is None:
+        return {}
+    rows = {claim.text: claim.row for claim in sight.lexicon.claims(text) if claim.row is not None}
+    return {word: torch.from_numpy(sight.cells[:, row]).softmax(0).tolist() for word, row in rows.items()}
 
 
 def doubt_of(result: Mapping[str, Any]) -> str | None:

@@ -35,8 +35,8 @@ class CaptionPipeline(Pipeline):
 
     It takes one image (a path, bytes, a PIL image, a float array of regions) or a list of them, and streams a data
     set or an iterator. Other keywords go to `generate`; `text` is how the caption must begin. `return_neighbours`,
-    `return_familiarity`, `return_confidence`, `return_chances`, `return_words`, `return_names`, `return_changes`,
-    `return_keywords` and `return_attributes` add the evidence. Several threads may call it.
+    `return_familiarity`, `return_confidence`, `return_chances`, `return_places`, `return_words`, `return_names`,
+    `return_changes`, `return_keywords` and `return_attributes` add the evidence. Several threads may call it.
     """
 
     _load_processor = _load_image_processor = _load_feature_extractor = _load_tokenizer = False

@@ -7,7 +7,7 @@ from typing import Any, Self
 from ..errors import SettingError
 
 REPORTS = ("attributes", "keywords")  # the reader's keywords stand in where a writer has none
-EVIDENCE = frozenset(("neighbours", "familiarity", "confidence", "chances", "words", "names", "changes"))
+EVIDENCE = frozenset(("neighbours", "familiarity", "confidence", "chances", "places", "words", "names", "changes"))
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ class Sight:
     shortlist: Mapping[int, int]  # from a word's row to its place in `colours`
     similar: Sequence[Sequence[str]]  # the captions of the nearest written scenes
     blank: str | None  # the caption of a picture with nothing in it
+    cells: np.ndarray | None = None  # (cells, words): how well each cell of the grid shows each word, as logits
     granted: dict[str, float] = field(default_factory=dict)  # chances from elsewhere, as for words that were taught
     asked_for: frozenset[str] = frozenset()  # words that stay in a caption, true or not
     has_lenders: bool = False  # whether entries of the memory are close enough to lend their words

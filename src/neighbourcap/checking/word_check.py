@@ -115,7 +115,8 @@ class WordCheck(nn.Module):
                     nearest = [self.captions[scene] for scene in found.scenes[at].tolist()]
                     chances = true[at].sigmoid().numpy(), subject[at].sigmoid().numpy(), colours[at].numpy()
                     shortlist = {row: place for place, row in enumerate(found.rows[at].tolist())}
-                    sights.append(Sight(self.language, *chances, shortlist, nearest, (None, *BLANKS)[blank]))
+                    cells = found.cells[at].numpy()
+                    sights.append(Sight(self.language, *chances, shortlist, nearest, (None, *BLANKS)[blank], cells))
         return sights
 
 
