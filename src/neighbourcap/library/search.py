@@ -128,7 +128,7 @@ class PhotoIndex:
 
     @cached_property
     def _tower(self) -> TextTower:
-        return TextTower(self._extractor, "A search by words needs")
+        return TextTower(self._extractor, "A search by words needs", for_few_texts=True)
 
     def _vector_of(self, words: str) -> np.ndarray:
         text = PROMPT.format(words.lower().rstrip("."))

@@ -24,9 +24,10 @@ from ..errors import ImageError, MissingExtraError, NeighbourcapError, SettingEr
 from ..storage import atomic_files, digest_file, digest_json, read_json, write_json
 from ..weights import copy_out_of_file
 from .acceleration.cores import on_own_cores
-from .acceleration.int8 import has_packed_products, quantise, stacked_linears
+from .acceleration.int8 import quantise, stacked_linears
 from .acceleration.quick_layers import quicken
 from .acceleration.siglip import QuickSiglip
+from .acceleration.switch import has_int8
 from .downloads import weights_source
 from .families import BackboneOutput, family_of
 from .feature_spec import FeatureSpec
@@ -107,24 +108,32 @@ class RegionExtractor:
         self._require_backbone()
         with _LOADING:
             if self._backbone is None:
-                name = str(self._source)
-                with naming_backbone(name), quiet_transformers():
-                    config = AutoConfig.from_pretrained(name, trust_remote_code=False, **self._hub_options)
-                    options = {"dtype": torch.float32, "use_safetensors": True, "trust_remote_code": False}
-                    if name != self.spec.backbone:  # embedded in a model
-                        check_tensors(Path(cached_file(name, "model.safetensors", **self._hub_options)))
-                    weights = weights_source(name, self._hub_options)
-                    model = family_of(config.model_type).load(weights, config, **options, **self._hub_options)
-                if self.spec.wants_int8:  # or the few weights that stay exact would keep all the others in memory
-                    copy_out_of_file(model, except_weights_of=set(stacked_linears(model).values()))
-                if self.spec.wants_int8 and has_packed_products() and QuickSiglip.is_like(model):
-                    model = QuickSiglip(model)
-                elif self.spec.wants_int8 and not quantise(model) and self.spec.precision == "int8":
-                    raise SettingError(f"int8 is for transformer backbones, and {self.spec.backbone} isn't one.")
-                quicken(model)
-                self._family = family_of(config.model_type)
-                self._backbone = model.eval().requires_grad_(False)
+                self._backbone = self._load().eval().requires_grad_(False)
         return self._backbone
+
+    def _load(self) -> Any:
+        name, revision, is_int8 = str(self._source), str(self.spec.revision), self.spec.wants_int8 and has_int8()
+        is_published = name == self.spec.backbone and not Path(name).is_dir()  # so its revision stands for its weights
+        with naming_backbone(name), quiet_transformers():
+            config = AutoConfig.from_pretrained(name, trust_remote_code=False, **self._hub_options)
+            self._family = family_of(config.model_type)
+            if is_int8 and is_published and (stored := QuickSiglip.stored(config, revision)):
+                return stored
+            options = {"dtype": torch.float32, "use_safetensors": True, "trust_remote_code": False}
+            if name != self.spec.backbone:  # embedded in a model
+                check_tensors(Path(cached_file(name, "model.safetensors", **self._hub_options)))
+            model = self._family.load(weights_source(name, self._hub_options), config, **options, **self._hub_options)
+        if is_int8 and QuickSiglip.is_like(model):
+            model = QuickSiglip.of(model)
+            if is_published:
+                model.store(revision)
+        elif self.spec.wants_int8:
+            # Or the few weights that stay exact would keep all the others in memory.
+            copy_out_of_file(model, except_weights_of=set(stacked_linears(model).values()))
+            if not quantise(model) and self.spec.precision == "int8":
+                raise SettingError(f"int8 is for transformer backbones, and {self.spec.backbone} isn't one.")
+        quicken(model)
+        return model
 
     def save_backbone(self, folder: Path) -> None:
         """Write the weights, unless `folder` has this revision of them already."""

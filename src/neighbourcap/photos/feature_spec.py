@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from ..errors import SettingError, unknown_choice
 from ..storage import digest_json
 from .acceleration.devices import choose_device
-from .acceleration.int8 import int8_layer
+from .acceleration.switch import has_int8
 
 PRECISIONS = ("float32", "int8", "auto")
 
@@ -50,13 +50,13 @@ class FeatureSpec:
     def wants_int8(self) -> bool:
         """ "auto" is int8 where that is the fastest: on a processor that has it, with no GPU beside it."""
         if self.precision == "auto":
-            return int8_layer() is not None and choose_device().type == "cpu"
+            return has_int8() and choose_device().type == "cpu"
         return self.precision == "int8"
 
     @cached_property
     def fingerprint(self) -> str:
         """Of the features as they are computed here: where int8 can't run they are float32's, and share its cache."""
-        is_int8 = self.wants_int8 and int8_layer() is not None
+        is_int8 = self.wants_int8 and has_int8()
         return digest_json([self.backbone_id, self.grid, self.pooled] + ["int8"] * is_int8)
 
     def describe(self) -> str:

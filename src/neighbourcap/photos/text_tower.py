@@ -9,8 +9,10 @@ import torch
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from ..errors import SettingError
-from .acceleration.int8 import int8_layer, quantise
+from .acceleration.cores import on_own_cores
 from .acceleration.quick_layers import quicken
+from .acceleration.siglip import QuickEncoder
+from .acceleration.switch import has_int8
 from .downloads import announce_whole
 from .extractor import RegionExtractor, naming_backbone, quiet_transformers
 
@@ -20,13 +22,18 @@ _BATCH = 8  # the activations of more texts fall out of the processor's cache
 class TextTower:
     """Making one checks that the backbone has a text tower. Its weights are loaded for the first text.
 
-    `who_needs` begins the refusal of a backbone without one, and the notice of the download.
+    `who_needs` begins the refusal of a backbone without one, and the notice of the download. `for_few_texts` leaves
+    it in float32, because turning it into int8 takes as long as reading a dozen texts.
     """
 
     def __init__(
-        self, extractor: RegionExtractor, who_needs: str = "Captions without photos and open attributes need"
+        self,
+        extractor: RegionExtractor,
+        who_needs: str = "Captions without photos and open attributes need",
+        *,
+        for_few_texts: bool = False,
     ) -> None:
-        self._who_needs, spec = who_needs, extractor.spec
+        self._who_needs, self._for_few_texts, spec = who_needs, for_few_texts, extractor.spec
         self.spec, self._options = spec, extractor.access | {"revision": spec.revision, "trust_remote_code": False}
         config = None
         if spec.backbone is not None:
@@ -51,8 +58,8 @@ class TextTower:
             tower = AutoModel.from_pretrained(
                 name, dtype=torch.float32, use_safetensors=True, **self._options
             ).text_model
-        if int8_layer() is not None:  # twice as fast, and a word's vector keeps a cosine of 0.99 to the exact one
-            quantise(tower)
+        if has_int8() and not self._for_few_texts and QuickEncoder.is_like(getattr(tower, "encoder", None)):
+            tower.encoder = QuickEncoder(tower.encoder, self._length)
         quicken(tower)
         return tokenizer, tower.eval()
 
@@ -60,9 +67,9 @@ class TextTower:
         """`embed` cuts off a text that doesn't."""
         return len(self._parts[0](text, verbose=False).input_ids) <= self._length
 
-    @torch.no_grad()
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         """(texts, width). SigLIP computes in its padding, so every text has the full length."""
         tokenizer, tower = self._parts
         ids = tokenizer(list(texts), padding="max_length", truncation=True, max_length=self._length).input_ids
-        return torch.cat([tower(input_ids=part).pooler_output for part in torch.tensor(ids).split(_BATCH)]).numpy()
+        read = torch.no_grad()(lambda part: tower(input_ids=part).pooler_output)
+        return torch.cat(on_own_cores(read, torch.tensor(ids).split(_BATCH))).numpy()

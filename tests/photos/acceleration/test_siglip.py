@@ -1,18 +1,22 @@
 import gc
+import multiprocessing
+import shutil
 import sys
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
+from huggingface_hub import constants
 from PIL import Image
 from transformers import SiglipImageProcessorPil, SiglipVisionConfig, SiglipVisionModel
 
 from neighbourcap.data.new_extractor import new_extractor
+from neighbourcap.errors import SettingError
 from neighbourcap.models.configuration_base import CaptionConfig
 from neighbourcap.photos.acceleration.cores import on_own_cores
 from neighbourcap.photos.acceleration.siglip import QuickSiglip
-from neighbourcap.photos.acceleration.switch import gains_from_bf16
 from neighbourcap.photos.extractor import RegionExtractor
 
 needs_int8 = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="int8 needs AVX2")
@@ -38,14 +42,12 @@ def two_threads():
 
 @needs_int8
 @pytest.mark.parametrize("heads", [2, 4])
-@pytest.mark.parametrize("has_bf16", [False, True])
-def test_it_is_close_to_float32_and_independent_of_its_batch(heads, has_bf16, processor):
-    if has_bf16 and not gains_from_bf16("cpu"):
-        pytest.skip("this processor has no bfloat16")
-    if not has_bf16:
-        processor.update(avx512_bf16=False, amx_bf16=False)
+@pytest.mark.parametrize("has_vnni", [False, True])
+def test_it_is_close_to_float32_and_independent_of_its_batch(heads, has_vnni, processor):
+    if not has_vnni:
+        processor.update(avx512_vnni=False, avx_vnni=False)
     model, pixels = siglip(heads), torch.randn(3, 3, 16, 16)
-    exact, quick = model(pixel_values=pixels), QuickSiglip(model)
+    exact, quick = model(pixel_values=pixels), QuickSiglip.of(model)
     for name in ("last_hidden_state", "pooler_output"):
         ours = quick(pixels)[name]
         assert 0 < ((ours - exact[name]).norm(dim=-1) / exact[name].norm(dim=-1)).max() < 0.03
@@ -78,6 +80,50 @@ def test_the_float32_file_does_not_stay_in_memory_beside_the_int8_weights(tmp_pa
     assert isinstance(extractor.backbone, QuickSiglip) == (activation != "relu")
     gc.collect()
     assert str(tmp_path) not in Path("/proc/self/maps").read_text()
+
+
+@needs_int8
+def test_a_published_backbone_is_compiled_once_and_again_if_that_is_damaged(tmp_path, monkeypatch, processor):
+    siglip().save_pretrained(folder := tmp_path / "local")
+    SiglipImageProcessorPil(size={"height": 16, "width": 16}).save_pretrained(folder)
+    monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tmp_path / "assets"))
+    local = RegionExtractor.from_backbone(str(folder), grid=2, pooled=True).with_precision("int8")
+    spec, pixels = replace(local.spec, backbone="user/siglip", revision="0" * 40), torch.randn(1, 3, 16, 16)
+    expected = local.backbone(pixels).pooler_output
+    assert not (tmp_path / "assets").exists(), "a folder's weights may change"
+    shutil.copytree(folder, tmp_path / "hub/models--user--siglip/snapshots" / spec.revision)
+    compiled, of = [], QuickSiglip.of
+    monkeypatch.setattr(QuickSiglip, "of", lambda model: compiled.append(1) or of(model))
+
+    def read():
+        return RegionExtractor(spec, cache_dir=tmp_path / "hub", local_files_only=True).backbone(pixels).pooler_output
+
+    assert [torch.equal(read(), expected) for _ in range(2)] + compiled == [True, True, 1]
+    (file,) = (tmp_path / "assets/neighbourcap/compiled").iterdir()
+    file.write_bytes((content := file.read_bytes())[:5000] + bytes(100) + content[5100:])
+    assert [torch.equal(read(), expected) for _ in range(2)] + compiled == [True, True, 1, 1]
+    processor["cpu_name"] = "another that shares this home folder"
+    read()
+    assert len(compiled) == 3
+
+
+@needs_int8
+@pytest.mark.skipif(sys.platform != "linux", reason="it forks")
+@pytest.mark.usefixtures("two_threads")
+def test_threads_get_the_same_result_and_a_forked_process_is_refused_rather_than_left_to_hang():
+    quick, pixels = QuickSiglip.of(siglip()), torch.randn(6, 3, 16, 16)
+    expected = quick(pixels).pooler_output
+    assert torch.equal(torch.cat(on_own_cores(lambda one: quick(one).pooler_output, pixels.split(1))), expected)
+
+    def in_child():
+        torch.set_num_threads(1)  # as any forked user of torch must
+        with pytest.raises(SettingError, match="spawn"):
+            quick(pixels)
+
+    child = multiprocessing.get_context("fork").Process(target=in_child, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
 
 
 @pytest.mark.usefixtures("two_threads")

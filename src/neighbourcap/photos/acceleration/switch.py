@@ -23,6 +23,10 @@ def processor_features() -> Mapping[str, Any]:
     return getattr(torch.cpu, "get_capabilities", dict)() if is_enabled() else {}
 
 
+def has_int8() -> bool:
+    return bool(processor_features().get("avx2"))
+
+
 def gains_from_bf16(device_type: str) -> bool:
     """Only with instructions for it: emulated, it is up to a hundred times slower."""
     if device_type == "cpu":
