@@ -37,7 +37,7 @@ def main() -> None:
     for row, witnesses in WITHOUT.items():
         check.trust_in_shares = 0.0 if "attributes" in witnesses else type(check).trust_in_shares
         fit_judges(check, regions, labels, [sign for sign, owner in enumerate(owners) if owner in witnesses])
-        with patch("neighbourcap.models.modeling_base.stored_check", lambda: check):
+        with patch("neighbourcap.models.recall.stored_check", lambda: check):
             for folder in args.labelled:
                 found = captioned(model, labelled_photos(folder), borrowed_captions="written" not in witnesses)
                 print(
