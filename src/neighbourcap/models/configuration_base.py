@@ -42,7 +42,7 @@ class StoredConfig(PreTrainedConfig):
 
 
 class CaptionConfig(StoredConfig):
-    """docs/models.md describes each setting, and training/plan/catalogue.py names it for the command line."""
+    """docs/training.md describes each setting, and training/plan/catalogue.py names it for the command line."""
 
     # Features
     backbone: str | None = "google/siglip2-base-patch16-224"
