@@ -81,6 +81,15 @@ def test_a_memory_of_format_2_keeps_its_names(tmp_path):
     assert neighbourcap.list_names(folder) == []
 
 
+def test_a_memory_of_format_3_keeps_which_caption_taught_a_name(tmp_path):
+    folder = shutil.copytree(STORED / "v3/names", tmp_path / "memory")
+    pipe = neighbourcap.pipeline(STORED / "v1/run", memory=folder)
+    assert pipe(STORED / "v1/photos/red-coal.png")[0]["generated_text"] == "Шарик at night."
+    assert neighbourcap.list_names(folder)[0]["photos"] == ["red-snow.png", "red-coal.png"]
+    neighbourcap.remove_from_memory(folder, "red-coal.png")
+    assert neighbourcap.list_names(folder)[0]["photos"] == ["red-snow.png"]
+
+
 def test_a_checkpoint_is_resumed(photos):
     command = ["train", "photos", "--output_dir", "run", "--resume_from_checkpoint", "true", "--max_steps", "203"]
     shutil.copytree("run/checkpoint-200", "before")

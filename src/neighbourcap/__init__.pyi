@@ -41,6 +41,7 @@ from .teaching.memory_edits import remove_from_memory as remove_from_memory
 from .teaching.memory_export import export_memory as export_memory
 from .teaching.name_edits import list_names as list_names
 from .teaching.name_edits import remove_name as remove_name
+from .teaching.name_edits import rename_name as rename_name
 from .teaching.names import add_name as add_name
 from .training.plan.arguments import CaptionTrainingArguments as CaptionTrainingArguments
 from .training.plan.recipes import load_recipe as load_recipe

@@ -19,7 +19,7 @@ from safetensors import SafetensorError
 from .errors import NeighbourcapError, StorageError
 
 # The newest version of each stored format. A reader opens that one and every earlier one.
-FORMAT_VERSIONS = {"model": 2, "memory": 2, "feature cache": 1, "checkpoint": 1}
+FORMAT_VERSIONS = {"model": 2, "memory": 3, "feature cache": 1, "checkpoint": 1}
 PARTIAL_PREFIX = ".partial-"
 
 

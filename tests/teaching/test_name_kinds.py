@@ -1,10 +1,8 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
 from neighbourcap.memory.names.stored import NamedPhoto
-from neighbourcap.teaching.name_kinds import kind_in_common, kinds_of, other_words
+from neighbourcap.teaching.name_kinds import kinds_of, other_words
 
 
 def photos(*seen):
@@ -26,18 +24,6 @@ def photos(*seen):
 )
 def test_the_kind_is_what_most_photos_agree_on_and_never_a_person(seen, kind):
     assert next(iter(kinds_of(photos(*seen))), None) == kind
-
-
-def test_the_mean_of_the_photos_shows_the_thing_that_each_alone_hides():
-    words = ["laptop", "couch", "teacup"]
-
-    def pipe(regions, **options):
-        return [{"keywords": [words[regions[0].argmax()]]}]
-
-    pipe.model = SimpleNamespace(reports=("keywords",), extractors=[])
-    taught = [NamedPhoto("", "", np.array([shares])) for shares in ([0.6, 0, 0.4], [0, 0.6, 0.4])]
-    assert kind_in_common(pipe, taught[:1]) == "laptop"
-    assert kind_in_common(pipe, taught) == "cup"
 
 
 def test_what_the_model_takes_the_thing_for_is_kept_and_what_stands_beside_it_is_not():

@@ -13,7 +13,8 @@ from damage import flip_bit
 from stand_in_hub import TOKEN, running_hub
 
 import neighbourcap
-from neighbourcap import NeighbourcapError, NeighbourMemory, add_name, list_names, remove_name
+from neighbourcap import NeighbourcapError, NeighbourMemory, add_name, list_names, remove_name, rename_name
+from neighbourcap.apps.teacher import Teacher
 from neighbourcap.cli.main import main
 from neighbourcap.memory.names.stored import Name
 
@@ -103,21 +104,61 @@ def test_a_name_that_would_overrun_the_limit_stays_out(model, shots):
 def test_a_given_kind_lasts_and_a_thing_that_the_caption_omits_is_still_reported(model, stranger):
     add_name(model, "Stripes", stranger[0], kind="Flag")
     assert add_name(model, "STRIPES", stranger[1]) | {"also_called": []} == {
-        "name": "STRIPES",
+        "name": "Stripes",
         "kind": "Flag",
         "also_called": [],
         "not": [],
         "photos": ["stranger0.png", "stranger1.png"],
     }
     (result,) = neighbourcap.pipeline(model)(stranger[2], return_names=True, text="A red ball")
-    assert "STRIPES" not in result["generated_text"]
-    assert [found["name"] for found in result["names"]] == ["STRIPES"]
+    assert "Stripes" not in result["generated_text"]
+    assert [found["name"] for found in result["names"]] == ["Stripes"]
 
 
 def test_a_taught_caption_stays_as_typed(model, rex):
     neighbourcap.add_to_memory(model, {rex: "A red ball in winter."})
     (result,) = neighbourcap.pipeline(model)(rex, return_names=True)
     assert (result["generated_text"], result["names"][0]["name"]) == ("A red ball in winter.", "Rex")
+
+
+def test_a_saved_caption_teaches_its_name_and_follows_it(model, rex):
+    neighbourcap.add_to_memory(model, {rex: "rex in winter."})
+    assert [(name["name"], name["photos"][3:]) for name in list_names(model)] == [("Rex", [rex.name])]
+    assert main(["names", "rename", "REX", "Max", "--memory", str(model)]) == 0
+    assert caption(neighbourcap.pipeline(model), rex) == "Max in winter."
+    neighbourcap.add_to_memory(model, {rex: "Max's ball in winter."})
+    assert len(list_names(model)[0]["photos"]) == 3
+    remove_name(model, "Max")
+    assert caption(neighbourcap.pipeline(model), rex) == "A ball's ball in winter."
+
+
+def test_not_rex_reaches_the_photos_own_correction(model, rex):
+    neighbourcap.add_to_memory(model, {rex: "Rex in winter."})
+    add_name(model, "Rex", not_photos=rex)
+    assert caption(neighbourcap.pipeline(model), rex) == "A ball in winter."
+
+
+def test_a_teacher_can_take_back_a_correction_and_a_removal(model, rex):
+    teacher = Teacher(neighbourcap.pipeline(model), model / "memory")
+    teacher.teach(rex, "A ball in winter.")
+    (key,) = teacher.corrections()
+    for step, count in ((lambda: teacher.teach(rex, "Rex!"), 4), (lambda: teacher.forget(key), 3)):
+        step()
+        assert len(list_names(model)[0]["photos"]) == count
+    teacher.teach(None, "Rex!", key)
+    (name,) = teacher.pipe.reader.memory.names
+    assert name.photos[-1].entry == key
+    for old, new, expected in ((name, None, "A ball!"), (None, name, "Rex!")):
+        teacher.swap_name(old, new)
+        assert teacher.corrections() == {key: expected}
+
+
+def test_a_photo_that_was_rex_becomes_max(model, rex):
+    add_name(model, "Rex", rex)
+    add_name(model, "Max", rex)
+    assert [rex.name in name["photos"] for name in list_names(model)] == [False, True]
+    with pytest.raises(NeighbourcapError, match="taught name already"):
+        rename_name(model, "Max", "rex")
 
 
 def test_the_latest_word_on_a_photo_holds_after_a_reload(model, rex):

@@ -1,4 +1,4 @@
-"""`neighbourcap names`: teach, list or remove the names of pets, things and places."""
+"""`neighbourcap names`: teach, list, rename or remove the names of pets, things and places."""
 
 import argparse
 from typing import Any
@@ -25,6 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add.set_defaults(not_photos=[])
     add.add_argument("--model", action="append", metavar="M", help="the model that reads the photos; default: starter")
     action("list", "show the names", "a memory's folder, or a model's folder or Hub id")
+    rename = action("rename", "change a name or its spelling", "a memory's or a model's folder")
+    rename.add_argument("name", metavar="NAME")
+    rename.add_argument("new_name", metavar="NEW")
     action("remove", "delete a name and all that is stored for it", "a memory's or a model's folder").add_argument(
         "name", metavar="NAME"
     )
@@ -40,10 +43,12 @@ def _result(args: argparse.Namespace) -> Any:
 
     if args.action == "list":
         return [name.info() for name in memory_contents(args.memory).names]
-    from ..teaching.name_edits import remove_name
+    from ..teaching.name_edits import remove_name, rename_name
 
     if args.action == "remove":
         return remove_name(args.memory, args.name)
+    if args.action == "rename":
+        return rename_name(args.memory, args.name, args.new_name)
     from ..teaching.names import add_name
 
     return add_name(args.memory, args.name, args.photos, kind=args.kind, not_photos=args.not_photos, model=args.model)

@@ -112,6 +112,12 @@ class NeighbourMemory:
         """Without names and taught entries."""
         return replace(self, segments=[each for each in self.segments if each.name not in self.taught], names=())
 
+    @property
+    def added_segments(self) -> list[Segment]:
+        """Those that came after it was built. Where that wasn't noted, they are all but the first."""
+        earlier = () if self.notes_teaching else self.segments[1:]
+        return [each for each in self.segments if each.name in self.taught or each in earlier]
+
     def sample(self, limit: int) -> list[MemoryEntry]:
         """All entries, or `limit` of them at even steps."""
         return [self[row] for row in np.linspace(0, len(self) - 1, min(limit, len(self))).round().astype(int).tolist()]
@@ -232,8 +238,10 @@ class NeighbourMemory:
     def _manifest(self, codes: Codes | None) -> dict[str, Any]:
         text = [segment.name for segment in self.segments if not segment.num_regions]
         taught = [segment.name for segment in self.segments if segment.name in self.taught]
+        has_links = any(photo.entry for name in self.names for photo in name.photos)
         return {
-            "format_version": 2 if text or self.names else 1,  # so that earlier releases open all that they can
+            # The lowest, so that earlier releases open all that they can.
+            "format_version": 3 if has_links else 2 if text or self.names else 1,
             "features": asdict(self.extractor.spec),
             "metric": self.metric,
             "num_regions": self.num_regions,

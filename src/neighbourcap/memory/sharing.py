@@ -47,7 +47,7 @@ def without_file_names(memory: NeighbourMemory, folder: Path) -> NeighbourMemory
         return replace(entry, image_id=image_id, group=hidden_group(entry.group))
 
     def hidden_photos(photos: Sequence[NamedPhoto]) -> tuple[NamedPhoto, ...]:
-        return tuple(replace(photo, file_name=hidden_id(photo.digest)) for photo in photos)
+        return tuple(replace(photo, file_name=hidden_id(photo.digest), entry=None) for photo in photos)
 
     for segment in memory.segments:
         rows = _rows(segment)

@@ -24,6 +24,7 @@ from ..models.stored_files import open_memory
 from ..photos.cache.feature_cache import CacheDir
 from ..photos.extractor import RegionExtractor
 from .name_edits import exported_names, with_exported
+from .name_references import with_examples
 from .new_entries import Photo, changed_entries, checked_captions
 from .same_photo import stored_digests
 
@@ -90,7 +91,7 @@ def remove_from_memory(
     def remove(current: NeighbourMemory) -> NeighbourMemory:
         if unknown := set(image_ids) - entries_named(current, image_ids).keys():
             raise SettingError(f"{unknown_choice('entry', min(unknown), current.image_ids)} Nothing was removed.")
-        return without(current, image_ids, edit.folder)
+        return with_examples(without(current, image_ids, edit.folder), dict.fromkeys(image_ids))
 
     return edit.apply(remove)
 
@@ -167,7 +168,10 @@ class _Edit:
                 )
             outdated = [image_id for image_id, photo in changed.items() if photo.replaces]
             others = without(memory, outdated, self.folder)
-            return as_taught(others.extended(entries, len(changed), self.folder), others)
+            memory = as_taught(others.extended(entries, len(changed), self.folder), others)
+            for image_id, entry in entries_named(memory, list(changed)).items() if memory.names else ():
+                memory = with_examples(memory, {image_id: (entry, job.cache[keys[str(entry.digest)]])})
+            return memory
 
         return add, ((job.cache[keys[str(own.digest)]][0].copy(), captions) for own, _, captions, *_ in readable)
 

@@ -8,16 +8,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import regex
+
 from ..errors import SettingError, StorageError, unknown_choice
 from ..memory.folder import MANIFEST, edit_lock, remove_unused, why_read_only
 from ..memory.memory import NeighbourMemory
 from ..memory.names.stored import SUFFIX, Name
 from ..models.stored_files import open_memory
+from ..text.references import updated
+from .name_references import with_captions
 
 logger = logging.getLogger(__name__)
 Memory = str | os.PathLike[str] | NeighbourMemory
 EXPORTED_NAMES = "taught-names"  # the folder within an export
-MOST_NAMES = 1000
+MOST_NAMES, _LONGEST_NAME = 1000, 100
+_VISIBLE, _UNPRINTABLE = regex.compile(r"[\p{L}\p{N}\p{S}\p{P}]"), regex.compile(r"[\p{Cc}\p{Cs}\p{Zl}\p{Zp}]")
 
 
 def list_names(memory: Memory) -> list[dict[str, Any]]:
@@ -26,14 +31,57 @@ def list_names(memory: Memory) -> list[dict[str, Any]]:
 
 
 def remove_name(memory: Memory, name: str) -> dict[str, Any]:
-    """Delete a name and all that the memory stores for it. Returns what `list_names` gave for it."""
+    """Delete a name and all that the memory stores for it. Returns what `list_names` gave for it.
 
-    def remove(current: NeighbourMemory) -> tuple[Name, Sequence[Name]]:
-        if (found := find_name(current.names, name)) is None:
-            raise SettingError(f"{unknown_choice('name', name, [n.text for n in current.names])} Nothing was removed.")
-        return found, [other for other in current.names if other is not found]
+    In the memory's captions, its kind takes its place.
+    """
+    found = known_name(stored := open_memory(memory), name, "removed")
+    folder = folder_of(stored)
+    del stored  # Windows can't delete the files that it has mapped
+    swap_name(folder, found, None)
+    return found.info()
 
-    return edit_names(folder_of(open_memory(memory)), remove).info()
+
+def rename_name(memory: Memory, name: str, new_name: str) -> dict[str, Any]:
+    """Change a name or its spelling, in the memory's captions too. Returns what `list_names` gives for it."""
+    found = known_name(stored := open_memory(memory), name, "changed")
+    folder, new = folder_of(stored), replace(found, text=checked_text("name", new_name))
+    del stored
+    swap_name(folder, found, new)
+    return new.info()
+
+
+def known_name(memory: NeighbourMemory, text: str, done: str) -> Name:
+    if (found := find_name(memory.names, text)) is None:
+        raise SettingError(f"{unknown_choice('name', text, [n.text for n in memory.names])} Nothing was {done}.")
+    return found
+
+
+def swap_name(folder: Path, old: Name | None, new: Name | None, start: NeighbourMemory | None = None) -> None:
+    """Put `new` in the place of `old`, where None is no name. The memory's captions follow."""
+
+    def swap(memory: NeighbourMemory) -> NeighbourMemory:
+        stored = old and find_name(memory.names, old.text)
+        if old and new and find_name(memory.names, new.text) not in (None, stored):
+            raise SettingError(f"{new.text} is a taught name already. Nothing was changed.")
+        names = [each for each in (new if name is stored else name for name in memory.names) if each]
+        if stored:
+            memory = with_captions(memory, lambda _, text: updated(text, stored, new), folder)
+        return replace(memory, names=with_name(names, new) if new else names)
+
+    edit_memory(folder, swap, start)
+
+
+def checked_text(what: str, text: object) -> str:
+    if not isinstance(text, str):
+        raise SettingError(f"The {what} must be text, not {type(text).__name__}.")
+    if len(text := text.strip()) > _LONGEST_NAME:
+        raise SettingError(f"The {what} has {len(text):,} characters. The limit is {_LONGEST_NAME}.")
+    if _UNPRINTABLE.search(text):
+        raise SettingError(f"The {what} {text!a} holds a line break, a control character or broken Unicode.")
+    if not _VISIBLE.search(text):
+        raise SettingError(f"The {what} is empty.")
+    return text
 
 
 def find_name(names: Sequence[Name], text: str) -> Name | None:
@@ -64,18 +112,14 @@ def editable(folder: Path) -> Path:
     return folder
 
 
-def edit_names(
-    folder: Path,
-    change: Callable[[NeighbourMemory], tuple[Name, Sequence[Name]]],
-    start: NeighbourMemory | None = None,
-) -> Name:
-    """`change` gives the name that it concerns and all names after it. A folder without a memory gets `start`."""
+def edit_memory(
+    folder: Path, change: Callable[[NeighbourMemory], NeighbourMemory], start: NeighbourMemory | None = None
+) -> None:
+    """A folder without a memory gets `start`."""
     with edit_lock(folder):
-        memory = start if start is not None and not (folder / MANIFEST).exists() else NeighbourMemory.load(folder)
-        name, names = change(memory)
-        replace(memory, names=names).write(folder)
+        is_new = start is not None and not (folder / MANIFEST).exists()
+        change(start if start is not None and is_new else NeighbourMemory.load(folder)).write(folder)
         remove_unused(folder)
-    return name
 
 
 def exported_names(data: Any) -> list[Name]:

@@ -2,11 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from ..captioning.pipeline import CaptionPipeline
-from ..memory.names.stored import NamedPhoto
+from ..captioning.pipeline import as_pipeline
+from ..captioning.reader import Reader
+from ..captioning.settings import Settings
+from ..memory.names.stored import Name, NamedPhoto
 from ..text.kinds import LIKENESSES, alike, is_living, is_person, is_thing, kind_of, terms
 from ..text.noun_phrases import noun_phrases, subject_of
 
@@ -35,13 +39,23 @@ def votes_of(photo: NamedPhoto) -> dict[str, float]:
     return votes
 
 
-def kind_in_common(pipe: CaptionPipeline, photos: Sequence[NamedPhoto]) -> str | None:
-    """The first keyword of the photos' mean, in which a small thing stays and its changing surroundings fade."""
-    if "keywords" not in pipe.reports or len({each.spec.backbone_id for each in pipe.reader.extractors}) > 1:
-        return None
-    regions = [photo.regions for photo in photos if photo.regions.shape == photos[-1].regions.shape]
-    (result, *_) = pipe(np.mean(regions, 0, dtype=np.float32), use_names=False, return_keywords=True)
-    return next((kind for word in result["keywords"][:1] if is_thing(kind := kind_of(word.split()))), None)
+def described(photos: Sequence[NamedPhoto], reader: Reader, model: Any) -> list[NamedPhoto]:
+    """With their keywords. Only for a reader that has none does `model` write their captions."""
+    if not photos or reader.has_keywords or isinstance(model, Reader):
+        return [replace(photo, keywords=_keywords(reader, photo.regions)) for photo in photos]
+    results = as_pipeline(model)([photo.regions for photo in photos], use_names=False)
+    return [replace(photo, caption=own[0]["generated_text"]) for photo, own in zip(photos, results, strict=True)]
+
+
+def _keywords(reader: Reader, regions: np.ndarray) -> tuple[str, ...]:
+    (reading,) = reader.read([reader.prepare(regions.astype(np.float32))], Settings(use_names=False))
+    return tuple(reading.keywords or ())
+
+
+def with_kind(name: Name, kind: str | None, reader: Reader) -> Name:
+    given = kind or (name.kind if name.kind_was_given else None)
+    kind = given or next(iter(kinds_of([photo for photo in name.photos if not photo.entry])), None)
+    return replace(name, kind=kind, kind_was_given=given is not None, also_called=other_words(kind, name.photos))
 
 
 def other_words(kind: str | None, photos: Sequence[NamedPhoto]) -> tuple[str, ...]:

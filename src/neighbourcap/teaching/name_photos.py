@@ -3,11 +3,11 @@
 import itertools
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..captioning.pipeline import CaptionPipeline
+from ..captioning.inputs import image_of
+from ..captioning.reader import Reader
 from ..errors import DataError
 from ..memory.memory import NeighbourMemory
 from ..memory.names.recognising import Recogniser
@@ -39,26 +39,17 @@ def listed_photos(photos: Any) -> list[Any]:
     return listed
 
 
-def read_photos(pipe: CaptionPipeline, photos: Sequence[Any], described: bool = True) -> list[NamedPhoto]:
+def read_photos(reader: Reader, photos: Sequence[Any]) -> list[NamedPhoto]:
     """They bypass the feature cache, so that removing a name leaves nothing of them anywhere."""
-    if not photos:
-        return []
-    reader, read = pipe.reader, []
-    images = reader.extract([pipe.preprocess(photo) for photo in photos])
-    own = [reader.regions_of(image).float().numpy() for image in images]
-    for number, (photo, regions) in enumerate(zip(photos, own, strict=True), start=1):
-        if isinstance(photo, str | os.PathLike):
-            file_name, digest = Path(photo).name.encode(errors="replace").decode(), digest_file(Path(photo))
+    images, read = reader.extract([reader.prepare(image_of(photo)) for photo in photos]), []
+    for number, (photo, image) in enumerate(zip(photos, images, strict=True), start=1):
+        regions, file = reader.regions_of(image).float().numpy(), image.photo or photo
+        if isinstance(file, str | os.PathLike):
+            file_name, digest = Path(file).name.encode(errors="replace").decode(), digest_file(Path(file))
         else:
             file_name, digest = f"photo {number}", digest_bytes(regions.tobytes())
         read.append(NamedPhoto(file_name, digest, regions.astype("<f2")))
-    if not described:
-        return read
-    results = pipe(images, use_names=False, **({"return_keywords": True} if "keywords" in pipe.reports else {}))
-    return [
-        replace(photo, caption=result["generated_text"], keywords=tuple(result.get("keywords", ())))
-        for photo, (result, *_) in zip(read, results, strict=True)
-    ]
+    return read
 
 
 def earlier_digest(photo: NamedPhoto, earlier: Sequence[NamedPhoto]) -> str:

@@ -2,26 +2,25 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import regex
-
-from ..captioning.pipeline import CaptionPipeline, as_pipeline
+from ..captioning.reader import Reader
 from ..errors import DataError, SettingError, StorageError
 from ..memory.folder import MANIFEST, is_vacant
 from ..memory.memory import NeighbourMemory
-from ..memory.names.stored import Name, NamedPhoto
+from ..memory.names.stored import MOST_PHOTOS, Name, NamedPhoto
 from ..models.stored_files import STARTER, open_memory
-from .name_edits import Memory, edit_names, editable, find_name, folder_of, with_name
-from .name_kinds import kind_in_common, kinds_of, other_words
+from ..text.kinds import are_alike
+from ..text.references import updated
+from .name_edits import Memory, checked_text, edit_memory, editable, find_name, folder_of, with_name
+from .name_kinds import described, with_kind
 from .name_photos import check_one_thing, earlier_digest, listed_photos, read_photos
+from .name_references import with_captions
 
 logger = logging.getLogger(__name__)
-_LONGEST_NAME, _MOST_PHOTOS = 100, 50
-_VISIBLE, _UNPRINTABLE = regex.compile(r"[\p{L}\p{N}\p{S}\p{P}]"), regex.compile(r"[\p{Cc}\p{Cs}\p{Zl}\p{Zp}]")
 
 
 def add_name(
@@ -30,10 +29,10 @@ def add_name(
     """Teach a name from one photo or a list of them, or add to a known name. Returns what `list_names` gives for it.
 
     `kind` is the word whose place it takes, and is otherwise found from the photos. `not_photos` show something else.
-    `model` reads the photos, and may be a pipeline. By default it is the model in the folder `memory`, or else the
-    starter. A folder that doesn't exist starts as a copy of that model's memory.
+    `model` reads the photos, and may be a pipeline or a `Reader`. By default it is the model in the folder `memory`,
+    or else the starter. A folder that doesn't exist starts as a copy of that model's memory.
     """
-    name, kind = _checked("name", name), None if kind is None else _checked("kind", kind)
+    name, kind = checked_text("name", name), None if kind is None else checked_text("kind", kind)
     photos, not_photos = listed_photos(photos), listed_photos(not_photos)
     _check_count(name, max(len(photos), len(not_photos)))
     folder, stored = _place(memory)
@@ -41,24 +40,35 @@ def add_name(
         raise SettingError(f"{name} is a new name. Give at least one photo that shows it.")
     if model is None and not isinstance(memory, NeighbourMemory) and Path(memory, "config.json").is_file():
         model = memory
-    pipe = as_pipeline(model)
-    owner = pipe.reader.main
+    reader = model if isinstance(model, Reader) else Reader.load(model)
+    owner = reader.main
     start = next(each for each in (stored, owner.memory, _empty_memory(owner)) if each is not None)
     try:
         start.check_fits(owner.extractor.spec)
     except SettingError as error:
         raise SettingError(f"{error} Name such a model with --model.") from error
-    shown, others = read_photos(pipe, photos), read_photos(pipe, not_photos, described=False)
+    shown, others = described(read_photos(reader, photos), reader, model), read_photos(reader, not_photos)
 
-    def teach(current: NeighbourMemory) -> tuple[Name, Sequence[Name]]:
-        current.check_fits(owner.extractor.spec)
-        known = find_name(current.names, name) or Name(name, owner.extractor.spec.backbone_id)
-        taught = _with_kind(_with_photos(replace(known, text=name), shown, others), kind, pipe)
-        return taught, with_name(current.names, taught)
+    def taught_in(memory: NeighbourMemory) -> Name:
+        known = find_name(memory.names, name) or Name(name, owner.extractor.spec.backbone_id)
+        return with_kind(_with_photos(known, shown, others), kind, reader)
 
     # Tried first, so that a refusal leaves no new folder behind.
-    doubt = check_one_thing(replace(start, names=[teach(start)[0]]), shown, is_kind_given=kind is not None)
-    taught = edit_names(folder, teach, start)
+    taught = taught_in(start)
+    doubt = check_one_thing(replace(start, names=[taught]), shown, is_kind_given=kind is not None)
+
+    def teach(current: NeighbourMemory) -> NeighbourMemory:
+        nonlocal taught
+        current.check_fits(owner.extractor.spec)
+        taught = taught_in(current)
+        denied = {earlier_digest(photo, taught.not_photos) for photo in others} | {photo.digest for photo in others}
+        if denied:
+            current = with_captions(
+                current, lambda entry, text: updated(text, taught, None) if entry.digest in denied else text, folder
+            )
+        return replace(current, names=list(_taken_from_others(with_name(current.names, taught), taught, shown)))
+
+    edit_memory(folder, teach, start)
     if doubt:
         logger.warning("%s", doubt)
     if taught.kind is None:
@@ -66,21 +76,28 @@ def add_name(
     return taught.info()
 
 
-def _checked(what: str, text: object) -> str:
-    if not isinstance(text, str):
-        raise SettingError(f"The {what} must be text, not {type(text).__name__}.")
-    if len(text := text.strip()) > _LONGEST_NAME:
-        raise SettingError(f"The {what} has {len(text):,} characters. The limit is {_LONGEST_NAME}.")
-    if _UNPRINTABLE.search(text):
-        raise SettingError(f"The {what} {text!a} holds a line break, a control character or broken Unicode.")
-    if not _VISIBLE.search(text):
-        raise SettingError(f"The {what} is empty.")
-    return text
+def changed_name(name: Name, reader: Reader, text: str | None = None, kind: str | None = None) -> Name:
+    """With another `text` or `kind`. An empty kind is found from the photos again. Nothing is stored."""
+    name = name if text is None else replace(name, text=checked_text("name", text))
+    if kind is not None and not kind.strip():
+        return with_kind(replace(name, kind_was_given=False), None, reader)
+    return with_kind(name, None if kind is None else checked_text("kind", kind), reader)
+
+
+def _taken_from_others(names: Sequence[Name], taught: Name, shown: Sequence[NamedPhoto]) -> Iterator[Name]:
+    """A dog that is Max now is no longer Rex. A name keeps its last photo."""
+    for name in names:
+        if name is not taught and name.kind and taught.kind and are_alike(name.kind, taught.kind):
+            digests = {earlier_digest(photo, name.photos) for photo in shown}
+            if 0 < len(kept := [photo for photo in name.photos if photo.digest not in digests]) < len(name.photos):
+                logger.warning("What was taught as %s in these photos is now %s.", name.text, taught.text)
+                name = replace(name, photos=tuple(kept))
+        yield name
 
 
 def _check_count(name: str, count: int) -> None:
-    if count > _MOST_PHOTOS:
-        raise DataError(f"{name} would have {count:,} photos. The limit is {_MOST_PHOTOS}, and five are enough.")
+    if count > MOST_PHOTOS:
+        raise DataError(f"{name} would have {count:,} photos. The limit is {MOST_PHOTOS}, and five are enough.")
 
 
 def _place(memory: Memory) -> tuple[Path, NeighbourMemory | None]:
@@ -115,9 +132,3 @@ def _with_photos(name: Name, shown: list[NamedPhoto], others: list[NamedPhoto]) 
         raise DataError(f"That would leave {name.text} without a photo. To forget the name, remove it.")
     _check_count(name.text, max(len(photos), len(not_photos)))
     return replace(name, photos=tuple(photos.values()), not_photos=tuple(not_photos.values()))
-
-
-def _with_kind(name: Name, kind: str | None, pipe: CaptionPipeline) -> Name:
-    given = kind or (name.kind if name.kind_was_given else None)
-    kind = given or next(iter(kinds_of(name.photos)), None) or kind_in_common(pipe, name.photos)
-    return replace(name, kind=kind, kind_was_given=given is not None, also_called=other_words(kind, name.photos))

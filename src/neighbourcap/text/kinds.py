@@ -88,6 +88,11 @@ def alike(kind: str) -> frozenset[str]:
     return frozenset([kind, *found, *([kind_of(kind.split()[1:])] if kind.startswith("toy ") else ())])
 
 
+def are_alike(one: str, other: str) -> bool:
+    one, other = (kind_of(kind.lower().split()) for kind in (one, other))
+    return one in alike(other) or other in alike(one)
+
+
 def is_living(kind: str | None) -> bool:
     """Whether it is a kind of pet or farm animal."""
     return kind is not None and kind_of(kind.lower().split()) in _ANIMALS

@@ -16,7 +16,7 @@ BETWEEN_PHRASES = (FUNCTION_WORDS - {"very", "can"}) | terms("""
     beyond down during inside into like near nearby next off onto out outside over past through toward towards under
     underneath up upon within without alone asleep awake away close full ready together indoors outdoors upside half
 """)
-_ADJECTIVES = terms("""
+ADJECTIVES = terms("""
     black white brown gray grey red orange yellow green blue purple pink tan beige golden gold silver ginger cream dark
     light bright pale colorful colourful big large huge giant small little tiny tall short long fat thin young old new
     cute adorable pretty beautiful happy sad sleepy lazy lovely ugly curly fluffy furry fuzzy shaggy hairy wet dirty
@@ -65,7 +65,7 @@ def noun_phrases(caption: str) -> list[NounPhrase]:
         end = first = start + (determiner is not None)
         while _continues(words[first:end], words[end], words[min(end + 1, len(tokens))], determiner):
             end += 1
-        if end > first and (words[end - 1] not in _ADJECTIVES or is_thing(words[end - 1])):
+        if end > first and (words[end - 1] not in ADJECTIVES or is_thing(words[end - 1])):
             span = tokens[start].start(), tokens[end - 1].end()
             phrases.append(NounPhrase(*span, determiner, tuple(words[first:end]), words[start - 1], words[end]))
         start = max(end, start + 1)
@@ -88,14 +88,14 @@ def _ends_phrase(word: str) -> bool:
 def _continues(so_far: list[str], word: str, following: str, determiner: str | None) -> bool:
     last = so_far[-1] if so_far else ""
     if word in ("and", ","):
-        return last in (*_ADJECTIVES, ",") and following in (*_ADJECTIVES, "and")
+        return last in (*ADJECTIVES, ",") and following in (*ADJECTIVES, "and")
     if _ends_phrase(word):
         return False
     if is_known(f"{last} {word}") or word in _JOINING or (word in _COATED and not _ends_phrase(following)):
         return True
     if not so_far and determiner is None:
-        return word in _ADJECTIVES or not is_verb(word) or is_thing(f"{word} {following}")
-    if not so_far or last in (*_ADJECTIVES, *_JOINING, "and", ",") or is_verb(last):  # the noun is still to come
+        return word in ADJECTIVES or not is_verb(word) or is_thing(f"{word} {following}")
+    if not so_far or last in (*ADJECTIVES, *_JOINING, "and", ",") or is_verb(last):  # the noun is still to come
         return not (is_verb(word) and _ends_phrase(following))
     if singular(last) is not None or (is_person(last) and last not in ("baby", "adult")):
         return False

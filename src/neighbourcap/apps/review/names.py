@@ -5,13 +5,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from ...errors import SettingError
-from ...memory.memory import NeighbourMemory
 from ...memory.names.stored import Name
 from ...teaching import names as teaching
-from ...teaching.name_edits import edit_names, find_name, with_name
+from ...teaching.name_edits import find_name
 from ..teacher import Teacher
 
 Edit = tuple[Name | None, Name | None]
@@ -36,37 +34,22 @@ class Names:
         return old, self._known(text)
 
     def change(self, text: str, new_text: str, kind: str) -> Edit:
-        old, new_text = self._known(text), teaching._checked("name", new_text)
-        if find_name(self.all(), new_text) not in (None, old):
-            raise SettingError(f"{new_text} is a taught name already. Nothing was changed.")
-        new = replace(old, text=new_text)
-        if kind.strip() != (old.kind or ""):
-            given = teaching._checked("kind", kind) if kind.strip() else None
-            new = teaching._with_kind(replace(new, kind_was_given=False), given, self._teacher.pipe)
-        return self.swap(old, new)
+        old, reader = self._known(text), self._teacher.pipe.reader
+        return self.swap(old, teaching.changed_name(old, reader, new_text, None if kind.strip() == old.kind else kind))
 
     def forget_example(self, text: str, digest: str) -> Edit:
         old = self._known(text)
         photos, others = (tuple(p for p in group if p.digest != digest) for group in (old.photos, old.not_photos))
         if not photos:
             return self.swap(old, None)
-        return self.swap(
-            old, teaching._with_kind(replace(old, photos=photos, not_photos=others), None, self._teacher.pipe)
-        )
+        new = replace(old, photos=photos, not_photos=others)
+        return self.swap(old, teaching.changed_name(new, self._teacher.pipe.reader))
 
     def remove(self, text: str) -> Edit:
         return self.swap(self._known(text), None)
 
     def swap(self, old: Name | None, new: Name | None) -> Edit:
-        def swapped(memory: NeighbourMemory) -> tuple[Any, Sequence[Name]]:
-            stored = old and find_name(memory.names, old.text)
-            names = [each for each in (new if name is stored else name for name in memory.names) if each]
-            return new, with_name(names, new) if new else names
-
-        teacher = self._teacher
-        teacher.check_folder()
-        edit_names(teacher.folder, swapped, teacher.pipe.reader.memory)
-        teacher.refresh()
+        self._teacher.swap_name(old, new)
         return old, new
 
     def _known(self, text: str) -> Name:

@@ -14,6 +14,7 @@ from ..mapped import naming_file
 from ..segment import checked_name
 
 SUFFIX = ".name.safetensors"
+MOST_PHOTOS = 50
 _LENGTH_BYTES = 8  # the file begins with the length of its header
 
 
@@ -24,6 +25,7 @@ class NamedPhoto:
     regions: np.ndarray = field(repr=False)  # (regions, width)
     caption: str = ""  # what a model made of it, from which the kind is found
     keywords: tuple[str, ...] = ()
+    entry: str | None = None  # the id of the memory's entry, if it was taught by naming the thing in a caption
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +53,8 @@ class Name:
         notes = {key: getattr(self, key) for key in ("text", "backbone_id", "kind", "kind_was_given", "also_called")}
         notes["taught"] = len(self.photos)
         notes["photos"] = [[photo.file_name, photo.digest, photo.caption, photo.keywords] for photo in photos]
+        if entries := {at: photo.entry for at, photo in enumerate(photos) if photo.entry}:
+            notes["entries"] = entries
         regions = {str(at): np.ascontiguousarray(photo.regions, "<f2") for at, photo in enumerate(photos)}
         return safetensors.numpy.save(regions, {"name": json.dumps(notes, ensure_ascii=False)})
 
@@ -73,8 +77,9 @@ class Name:
                 raise StorageError(f"The memory file {file} is damaged: it doesn't match its checksum.")
             header = content[_LENGTH_BYTES : _LENGTH_BYTES + int.from_bytes(content[:_LENGTH_BYTES], "little")]
             notes, regions = json.loads(json.loads(header)["__metadata__"]["name"]), safetensors.numpy.load(content)
+            entries = notes.pop("entries", {})
             photos = tuple(
-                NamedPhoto(file_name, digest, regions[str(at)], caption, tuple(keywords))
+                NamedPhoto(file_name, digest, regions[str(at)], caption, tuple(keywords), entries.get(str(at)))
                 for at, (file_name, digest, caption, keywords) in enumerate(notes.pop("photos"))
             )
             taught, also_called = notes.pop("taught"), tuple(notes.pop("also_called"))
