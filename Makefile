@@ -29,6 +29,7 @@ test-real: $(READY) ## Run the tests on the photos in ../shared/data; downloads 
 	$(PYTEST) -m real_data
 
 test-all: $(READY) ## Run all three in one go; without ../shared/data, the first two
+	$(BIN)/python -m compileall -q src
 	$(PYTEST) --durations 15 -m '$(if $(wildcard ../shared/data),,not real_data)'
 
 lint: $(READY) ## Run Ruff, mypy and import-linter

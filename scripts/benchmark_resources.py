@@ -41,11 +41,11 @@ def train(images: int, folder: Path) -> None:
     import neighbourcap
     from neighbourcap.photos.extractor import RegionExtractor
     from neighbourcap.photos.feature_spec import FeatureSpec
-    from neighbourcap.training import model_setup, preparation
+    from neighbourcap.training import preparation
 
     spec = FeatureSpec(made_up.WIDTH, grid=4, pooled=True, objects=False)
     split = made_up.split(images, spec, 17, folder / "cache")
-    model_setup.new_extractor = lambda *_: RegionExtractor(spec)
+    preparation.new_extractor = lambda *_: RegionExtractor(spec)
     preparation.cache_features = lambda *_: split
     config, args = neighbourcap.load_recipe(
         output_dir=folder / "run", max_steps=TRAINING_STEPS, num_evaluations=1, mixed_precision="no"

@@ -18,8 +18,9 @@ from starter.shrink import shrink
 import neighbourcap
 from neighbourcap.data.text.reading import read_text
 from neighbourcap.text.words import caption_words
+from neighbourcap.training.plan.recipes import Stage
 from neighbourcap.training.run_folder import SCORES_FILE
-from neighbourcap.training.stages import FIRST_STAGE_FOLDER, Stage, run_stages
+from neighbourcap.training.stages import FIRST_STAGE_FOLDER, run_stages
 
 PACKAGE = Path(neighbourcap.__file__).parent
 STEPS = ("check", "xe", "scst", "shrink")

@@ -9,9 +9,9 @@ from typing import Any
 import neighbourcap
 from neighbourcap.captioning.evaluation import cached_splits, predict
 from neighbourcap.data.coco_ids import coco_id
+from neighbourcap.data.predictions import captions_by_id, read_predictions
 from neighbourcap.data.processes import Processes
 from neighbourcap.library.coco_results import write_coco_results
-from neighbourcap.metrics.predictions import captions_by_id, read_predictions
 from neighbourcap.models.search.search import PLAIN_SEARCH
 from neighbourcap.models.stored_files import CARD_FILE
 from neighbourcap.storage import read_json, write_json, write_text

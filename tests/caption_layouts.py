@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from neighbourcap.data.formats.options import DataOptions
-from neighbourcap.data.formats.reading import read_splits
+from neighbourcap.data.formats.reading import read_and_report, read_splits
 from neighbourcap.data.formats.records import Problems
+from neighbourcap.data.options import DataOptions
 
 CAPTIONS = {
     "bus.png": ["A red bus, parked in the rain.", 'Its sign says "Depot".'],
@@ -85,6 +85,12 @@ def read(data, **options):
     settings = DataOptions(**options)
     problems = Problems(settings.strict)
     return read_splits(data, settings, problems, check="whole", needs_images=True), problems.messages
+
+
+def load_references(data, **options):
+    """Captions by split and image id, as `score` reads them."""
+    splits = read_and_report(data, options, needs_images=False)
+    return {name: {entry.image_id: entry.captions for entry in entries} for name, entries in splits.items()}
 
 
 def read_captions(data, **options):

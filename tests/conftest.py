@@ -8,6 +8,8 @@ import torch
 import toy_world
 
 import neighbourcap
+from neighbourcap.data.extraction import cache_features
+from neighbourcap.storage import digest_json
 
 torch.set_num_threads(1)  # the models are tiny, and the tests run side by side
 
@@ -37,11 +39,16 @@ def shared(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def trained(shared, toy_data):
+def trained(shared, toy_data, own_caches):
     def train(name, backbone, *recipe, **settings):
-        return shared(
-            name, lambda folder: toy_world.make_trainer(toy_data, backbone, folder, *recipe, **settings).train()
+        folder = shared(
+            f"{name}-{digest_json([recipe, settings])[:8]}",
+            lambda folder: toy_world.make_trainer(toy_data, backbone, folder, *recipe, **settings).train(),
         )
+        # Another process may have trained it. This one's cache gets what a run leaves there, such as photos' paths.
+        for split in ("train", "validation"):
+            cache_features(toy_data[split], neighbourcap.NeighbourMemory.load(folder / "memory").extractor)
+        return folder
 
     return train
 

@@ -11,11 +11,11 @@ KEPT_IN = "NEIGHBOURCAP_TEST_MODELS"  # names a folder that keeps them between r
 
 
 def kept_folder():
-    """Other toys or settings get another folder. Other training code doesn't, so CI keeps nothing."""
+    """Other toys get another folder. Other training code doesn't, so CI keeps nothing."""
     if not os.environ.get(KEPT_IN) or os.environ.get("CI"):
         return None
-    recipe = b"".join(Path(__file__).with_name(name).read_bytes() for name in ("conftest.py", "toy_world.py"))
-    return Path(os.environ[KEPT_IN]).resolve() / hashlib.sha256(recipe).hexdigest()[:12]
+    toys = Path(__file__).with_name("toy_world.py").read_bytes()
+    return Path(os.environ[KEPT_IN]).resolve() / hashlib.sha256(toys).hexdigest()[:12]
 
 
 def listing(folder):

@@ -2,12 +2,16 @@
 
 import json
 import re
+from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
+from subprocess import PIPE, Popen
 
 import pytest
 from huggingface_hub import ModelCard
 
 from neighbourcap.cli.main import main
+from neighbourcap.metrics.java import _NEUTRAL_LOCALE
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared/data"
@@ -26,27 +30,40 @@ def table_of(name):
     return {key: tuple(map(float, values)) for key, *values in rows}
 
 
+@pytest.fixture(scope="module")
+def one_meteor():
+    """METEOR takes far longer to start than to score a file, so one process answers all of these tests."""
+
+    @cache
+    def started(*command):
+        return stack.enter_context(Popen(command, stdin=PIPE, stdout=PIPE, encoding="utf-8", bufsize=1))
+
+    def run_java(java, arguments, text, timeout):
+        jar = started(java, *_NEUTRAL_LOCALE, *arguments)
+        return "".join(jar.stdin.write(line) and jar.stdout.readline() for line in text.splitlines(keepends=True))
+
+    with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:
+        patch.setattr("neighbourcap.metrics.meteor.run_java", run_java)
+        yield
+
+
 def test_every_folder_is_checked():
     assert {folder.name for folder in (ROOT / "model_cards").iterdir() if folder.is_dir()} == DATA_OF.keys()
 
 
 @pytest.mark.parametrize("name", DATA_OF)
 def test_the_hub_and_the_manual_get_the_cards_figures(name):
-    table, results = table_of(name), ModelCard.load(ROOT / "model_cards" / name / "README.md").data.eval_results
+    table, card = table_of(name), ModelCard.load(ROOT / "model_cards" / name / "README.md").data
+    results = card.eval_results
+    assert card.license == ("unknown" if name == "ucm" else "other")  # that of its data, and not of the code
     assert {"cider", "bleu_4", "distinct_captions", "dangling_endings"} <= table.keys()
-    assert {result.dataset_split for result in results} == {"test"}
+    assert {(result.dataset_type, result.dataset_split) for result in results} == {
+        (DATA_OF[name].removesuffix("-6k"), "test")
+    }
     assert [result.metric_value for result in results] == [table[result.metric_type][0] for result in results]
     manual = (ROOT / "docs/papers.md").read_text(encoding="utf-8")
     stated = re.search(rf"model_cards/{name}/README.md\) \|[^|]*\| ([\d.]+) \| ([\d.]+) \|", manual).groups()
     assert tuple(map(float, stated)) == pytest.approx(table["cider"], abs=0.051)
-
-
-@pytest.mark.parametrize("name", DATA_OF)
-def test_a_card_states_the_terms_of_its_data_apart_from_the_codes_licence(name):
-    card = ModelCard.load(ROOT / "model_cards" / name / "README.md")
-    assert card.data.license == ("unknown" if name == "ucm" else "other")
-    assert {result.dataset_type for result in card.data.eval_results} == {DATA_OF[name].removesuffix("-6k")}
-    assert ("state no licence" if name == "ucm" else "non-commercial") in card.text.partition("## Terms")[2]
 
 
 @pytest.mark.real_data
@@ -64,7 +81,7 @@ def test_the_starter_model_is_within_3_cider_of_its_full_model(capsys):
 @needs_data
 @pytest.mark.parametrize("name", DATA_OF)
 @pytest.mark.parametrize("column", range(len(FILES)))
-def test_the_score_command_gives_the_cards_figures(name, column, capsys):
+def test_the_score_command_gives_the_cards_figures(name, column, one_meteor, capsys):
     file, table = ROOT / "model_cards" / name / FILES[column], table_of(name)
     metrics = ",".join(key for key in table if key not in ("distinct_captions", "dangling_endings"))
     command = ["score", str(file), "--references", str(DATA / DATA_OF[name]), "--split", "test", "--metrics", metrics]

@@ -18,6 +18,8 @@ SCRIPTS = Path(__file__).parents[1] / "scripts"
 
 @pytest.fixture
 def script(monkeypatch, capsys):
+    monkeypatch.setattr("neighbourcap.metrics.meteor.find_java", lambda: None)  # it takes ten seconds to start
+
     def run(name, *words):
         monkeypatch.setattr(sys, "argv", [name, *map(str, words)])
         runpy.run_path(str(SCRIPTS / name), run_name="__main__")

@@ -20,7 +20,7 @@ from .library.search import search_photos as search_photos
 from .library.undo import undo_captions as undo_captions
 from .memory.memory import NeighbourMemory as NeighbourMemory
 from .metrics.caption_metric import CaptionMetric as CaptionMetric
-from .metrics.comparison import compare_captions as compare_captions
+from .metrics.scores import compare_captions as compare_captions
 from .metrics.scores import score_captions as score_captions
 from .models.aia.configuration_aia import AiAConfig as AiAConfig
 from .models.aia.modeling_aia import AiAForImageCaptioning as AiAForImageCaptioning

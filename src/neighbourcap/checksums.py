@@ -11,12 +11,11 @@ from typing import Any, BinaryIO
 from safetensors import safe_open
 
 from .errors import StorageError
-from .storage import atomic_path, digest_json, digest_stream, naming_damage, read_json
+from .storage import atomic_path, digest_json, digest_stream, naming_damage
 
 _LENGTH_BYTES = 8  # the file begins with the length of its header
 _NOTES = "__metadata__"
 _NEVER_ZERO = ("language_model.embedding.weight", "language_model.output.weight")  # each row starts out random
-_BESIDE = "checksums.json"  # notes by the digest of a tensors' table, for the starter's file, whose header has none
 
 
 def _read_header(stream: BinaryIO) -> tuple[dict[str, Any], dict[str, str]]:
@@ -41,8 +40,6 @@ def check_tensors(file: Path) -> dict[str, str]:
     """Refuse a file that is cut off, fails its checksum, or holds a NaN or an infinity. Returns its header's notes."""
     with naming_damage(str(file)), safe_open(file, "pt") as tensors, file.open("rb") as stream:
         table, notes = _read_header(stream)
-        if "checksum" not in notes and file.with_name(_BESIDE).is_file():
-            notes = read_json(file.with_name(_BESIDE)).get(digest_json(table), notes)
         if "checksum" in notes and notes["checksum"] != digest_json([table, digest_stream(stream)]):
             raise StorageError(f"{file} is damaged: it doesn't match its checksum. Copy or download it again.")
         for name in table:

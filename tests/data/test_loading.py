@@ -4,11 +4,11 @@ from pathlib import Path
 import datasets
 import numpy as np
 import pytest
-from caption_layouts import CAPTIONS, LAYOUTS, coco, photo, write, write_photos
+from caption_layouts import CAPTIONS, LAYOUTS, coco, load_references, photo, write, write_photos
 from PIL import Image
 
 from neighbourcap.data import loading
-from neighbourcap.data.loading import load_captions, load_references
+from neighbourcap.data.loading import load_captions
 from neighbourcap.errors import DataError
 from neighbourcap.photos.region_files import read_regions
 

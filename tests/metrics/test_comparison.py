@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from neighbourcap.errors import DataError
-from neighbourcap.metrics.comparison import compare_captions
 from neighbourcap.metrics.measurement import Measurement
 from neighbourcap.metrics.resampling import paired_p_value
+from neighbourcap.metrics.scores import compare_captions
 
 METRICS = ["bleu_4", "cider"]
 

@@ -1,7 +1,8 @@
 import json
 
+from caption_layouts import load_references
+
 import neighbourcap
-from neighbourcap.data.loading import load_references
 
 
 def test_an_export_loads_again_with_its_ids(model_dir, photo_files, tmp_path):

@@ -68,7 +68,7 @@ def test_the_commands_teach_show_and_remove_a_name(model_dir, shots, tmp_path, c
     added = json.loads(run("names", "add", name, *taught, "--model", model_dir))
     assert added == {"name": name, "kind": "ball", "also_called": [], "photos": [f.name for f in taught], "not": []}
     assert json.loads(run("names", "list")) == [added]
-    assert json.loads((memory / "manifest.json").read_text())["format_version"] == 2
+    assert json.loads((memory / "manifest.json").read_text())["format_version"] == 3
 
     for output in ("rows.csv", "rows.jsonl"):
         printed = run("caption", other, blue, "--model", model_dir, "--output", tmp_path / output)

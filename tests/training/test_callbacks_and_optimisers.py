@@ -62,7 +62,7 @@ def test_callbacks_see_each_event_and_steer_the_run(tuner, tmp_path):
 
 
 def test_transformers_early_stopping_keeps_its_count_across_a_resume(tuner, monkeypatch):
-    real, ciders = Validation.scores, iter([1.0, 5.0, 4.0, 3.0, 2.0, 9.0])
+    real, ciders = Validation.scores, iter([1.0, 1.0, 5.0, 4.0, 3.0, 2.0, 9.0])  # the start is scored twice
     monkeypatch.setattr(
         Validation,
         "scores",

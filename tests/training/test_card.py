@@ -31,5 +31,5 @@ def test_names_stay_text_in_a_card(model_dir, toy_data, tmp_path, data, data_id)
     example = next(token.content for token in tokens if token.info == "python")
     assert ast.literal_eval(re.search(r"pipeline\((.*)\)\n", example)[1]) == folder.as_posix()
 
-    _copy_card(folder, tmp_path, "user/name")
+    _copy_card(folder, tmp_path, "user/name", "")
     assert 'captioner = neighbourcap.pipeline("user/name")\n' in (tmp_path / "README.md").read_text(encoding="utf-8")

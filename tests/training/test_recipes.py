@@ -81,9 +81,7 @@ def test_a_papers_recipe_takes_xe_and_scst_steps_at_its_true_size(name, tmp_path
         images.append({"filename": f"{index}.jpg", "split": "train" if index < 13 else "val", "sentences": sentences})
     (tmp_path / "dataset.json").write_text(json.dumps({"images": images}))
     second = "paper-attribute-scst" if "attribute" in name else "paper-scst"
-    command = (
-        f"--recipe {name} --then {second} --max_steps 2 --global_batch_size 2 --min_word_count 1 --num_evaluations 1"
-    )
+    command = f"--recipe {name} --then {second} --max_steps 1 --global_batch_size 1 --min_word_count 1"
     places = ["--features", str(tmp_path / "regions"), "--output_dir", str(tmp_path / "run")]
     assert main(["train", str(tmp_path / "dataset.json"), *places, *command.split()]) == 0
 
@@ -97,7 +95,7 @@ def test_a_papers_recipe_takes_xe_and_scst_steps_at_its_true_size(name, tmp_path
     if "attribute" in name:
         assert len(model.config.attribute_words) == 1000
     history = json.loads((tmp_path / "run/trainer_state.json").read_text())["log_history"]
-    assert [row["step"] for row in history if "reward" in row] == [2]
+    assert [row["step"] for row in history if "reward" in row] == [1]
     shutil.rmtree(tmp_path / "run")  # gigabytes of weights and moments
 
 

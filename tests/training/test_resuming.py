@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from functools import cache
 
 import pytest
 from toy_world import same_weights
@@ -31,6 +32,19 @@ def die(tensors, path, save=checkpoints.save_file):
 checkpoints.save_file = die
 main(sys.argv[1:])
 """
+
+
+@pytest.fixture(scope="module")
+def straight(train_command, tmp_path_factory):
+    """The folder of a run with these settings that nothing interrupted."""
+
+    @cache
+    def run(**settings):
+        folder = tmp_path_factory.mktemp("straight")
+        assert main(train_command(folder, **settings)) == 0
+        return folder
+
+    return run
 
 
 def assert_same_run(first, second):
@@ -68,33 +82,30 @@ def signal_at(monkeypatch, step, number):
 )
 @pytest.mark.parametrize("step", [7, 4], ids=["plain step", "validation due"])
 def test_a_signal_saves_first_and_resuming_is_bit_exact(
-    train_command, toy_dir, model_dir, tmp_path, monkeypatch, settings, number, step
+    train_command, straight, toy_dir, model_dir, tmp_path, monkeypatch, settings, number, step
 ):
     settings = RUN | settings | ({"model_name_or_path": model_dir} if settings.get("recipe") == "scst" else {})
-    assert main(train_command(tmp_path / "straight", **settings)) == 0
     with monkeypatch.context() as patch:
         signal_at(patch, step - 1, number)
         assert main(train_command(tmp_path / "stopped", **settings)) == 130
     assert [path.name for path in checkpoints_in(tmp_path / "stopped")] == [f"checkpoint-{step}"]  # mid-epoch
     assert resume(toy_dir, tmp_path / "stopped") == 0
-    assert_same_run(tmp_path / "straight", tmp_path / "stopped")
+    assert_same_run(straight(**settings), tmp_path / "stopped")
 
 
-def test_a_kill_during_a_save_costs_only_the_steps_since_the_last(train_command, tmp_path):
+def test_a_kill_during_a_save_costs_only_the_steps_since_the_last(train_command, straight, tmp_path):
     command = train_command(tmp_path / "killed", **RUN)
     assert (
         subprocess.run([sys.executable, "-c", KILLED_WHILE_SAVING, *command], check=False).returncode == -signal.SIGKILL
     )
     assert [path.name for path in checkpoints_in(tmp_path / "killed")] == ["checkpoint-3"]
-    assert (
-        main([*command, "--resume_from_checkpoint", "true"]) == main(train_command(tmp_path / "straight", **RUN)) == 0
-    )
-    assert_same_run(tmp_path / "straight", tmp_path / "killed")
+    assert main([*command, "--resume_from_checkpoint", "true"]) == 0
+    assert_same_run(straight(**RUN), tmp_path / "killed")
     assert not list((tmp_path / "killed").glob(".partial*"))
 
 
 @pytest.mark.parametrize("failing", ["checkpoint-3", "checkpoint-6"], ids=["before any checkpoint", "later"])
-def test_a_full_disk_is_named_and_the_run_can_go_on(train_command, tmp_path, monkeypatch, capsys, failing):
+def test_a_full_disk_is_named_and_the_run_can_go_on(train_command, straight, tmp_path, monkeypatch, capsys, failing):
     def fill(tensors, path, save=checkpoints.save_file):
         save(tensors, path)
         if failing in str(path):
@@ -106,10 +117,8 @@ def test_a_full_disk_is_named_and_the_run_can_go_on(train_command, tmp_path, mon
         assert main(command) == 2
     assert f"{failing}: No space left" in capsys.readouterr().err
     assert not list((tmp_path / "full").glob(".partial*"))
-    assert (
-        main([*command, "--resume_from_checkpoint", "true"]) == main(train_command(tmp_path / "straight", **RUN)) == 0
-    )
-    assert_same_run(tmp_path / "straight", tmp_path / "full")
+    assert main([*command, "--resume_from_checkpoint", "true"]) == 0
+    assert_same_run(straight(**RUN), tmp_path / "full")
 
 
 def test_a_checkpoint_can_be_resumed_into_another_folder(trainer_for, tmp_path):

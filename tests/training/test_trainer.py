@@ -214,7 +214,7 @@ def test_bfloat16_trains_every_weight_and_stores_float32(trainer_for, tmp_path):
 def test_wrong_settings_are_refused_in_one_message(train_command, tmp_path, capsys, settings, message):
     assert main(train_command(tmp_path, **settings)) == 2
     assert message in capsys.readouterr().err
-    assert main(train_command(tmp_path, max_steps=1)) == 0, "the refusal left something behind"
+    assert {path.name for path in tmp_path.iterdir()} <= {".run.lock"}, "the refusal left something behind"
 
 
 def test_a_plain_table_trains_keeps_its_spelling_and_its_groups_apart(toy_dir, backbone_dir, tmp_path, capsys):

@@ -4,7 +4,7 @@ import argparse
 from dataclasses import fields
 from typing import Any
 
-from ..data.formats.options import DEFAULT_SPLIT_SEED, DataOptions
+from ..data.options import DEFAULT_SPLIT_SEED, DataOptions
 
 
 def add_data_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +30,7 @@ def add_text_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def data_options(args: argparse.Namespace) -> dict[str, Any]:
-    """Keyword arguments for `load_captions` and `load_references`."""
+    """Keyword arguments for `load_captions`."""
     # A bare --revision would be taken for the model's.
     flags = {field.name: field.name for field in fields(DataOptions)} | {"revision": "data_revision"}
     return {name: getattr(args, flag) for name, flag in flags.items()}

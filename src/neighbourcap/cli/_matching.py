@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from ..data.coco_ids import coco_id
 from ..data.formats.records import Entry
 from ..data.formats.values import is_image_name
+from ..data.predictions import Prediction, captions_by_id, read_predictions
 from ..errors import unknown_choice
-from ..metrics.predictions import Prediction, captions_by_id, read_predictions
 
 logger = logging.getLogger(__name__)
 

@@ -17,9 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..data.formats.options import DataOptions
     from ..data.formats.reading import read_splits
     from ..data.formats.records import Problems
+    from ..data.options import DataOptions
 
     options = DataOptions(**data_options(args))
     problems = Problems(options.strict)

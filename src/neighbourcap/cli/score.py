@@ -17,19 +17,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..data.formats.options import DataOptions
-    from ..data.formats.reading import read_splits
-    from ..data.formats.records import Problems
-    from ..metrics.comparison import compare_captions
+    from ..data.formats.reading import read_and_report
+    from ..metrics.scores import compare_captions
     from ._matching import choose_splits, read_matched
 
-    # `load_references` would do, but for the file names that tie a row of `caption`'s output to its image.
-    options = DataOptions(**data_options(args))
-    problems = Problems(options.strict)
     # Splits that the references lack are made up only for one who asks for a split, as `evaluate` would.
-    carves = args.split is not None
-    splits = read_splits(args.references, options, problems, needs_images=False, carves=carves)
-    problems.log()
+    splits = read_and_report(args.references, data_options(args), needs_images=False, carves=args.split is not None)
     entries = [entry for split in splits.values() for entry in split]
     predictions = read_matched(args.predictions, entries)
     chosen = choose_splits(splits, args.split, predictions)

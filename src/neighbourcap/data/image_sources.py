@@ -1,3 +1,5 @@
+"""Where a data set has its photos or regions."""
+
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +39,8 @@ class ImageSources:
         self.column, self._values = column, dataset.select_columns([column]).with_format("arrow")
 
     def _value(self, row: int) -> Any:
-        return self._values[row][self.column][0].as_py()
+        value = self._values[row][self.column][0].as_py()
+        return (value.get("bytes") or value.get("path")) if isinstance(value, dict) else value
 
     def __getitem__(self, row: int) -> Any:
         return read_regions(self._value(row)) if self.are_regions else self._value(row)
@@ -45,7 +48,6 @@ class ImageSources:
     def path(self, row: int) -> str | None:
         """Of a photo that is a file of its own."""
         value = None if self.are_regions else self._value(row)
-        value = (value.get("bytes") or value.get("path")) if isinstance(value, dict) else value
         return value if isinstance(value, str) else None
 
     def identify(self, row: int, known: KnownPhotos) -> tuple[PhotoId, int]:
@@ -54,7 +56,6 @@ class ImageSources:
         if isinstance(value, np.ndarray):
             digest = digest_bytes(value.tobytes() + str(value.shape).encode())
             return PhotoId(digest, digest), len(value)
-        value = (value.get("bytes") or value.get("path")) if isinstance(value, dict) else value
         if not isinstance(value, str | bytes):
             raise ImageError(f"Its {self.column} is {value!r:.40}, and neither an image nor a path.")
         if isinstance(value, str):

@@ -9,9 +9,9 @@ import pyarrow as pa
 from datasets import Dataset, DatasetDict
 
 from ..storage import atomic_path, digest_json
-from .formats.options import DEFAULT_SPLIT_SEED, DataOptions
-from .formats.reading import Splits, read_splits
-from .formats.records import Entry, Problems
+from .formats.reading import Splits, read_and_report
+from .formats.records import Entry
+from .options import DEFAULT_SPLIT_SEED
 
 # Embedded images and captions beyond this go through a memory-mapped file in the cache of `datasets`.
 MAX_BYTES_IN_MEMORY = 256 * 2**20
@@ -59,44 +59,32 @@ def load_captions(
         The non-empty ones of `train`, `validation` and `test`, with the columns `image_id`, `image` (or `features`),
         `captions` and, given a `group_column`, `group`.
     """
-    options = DataOptions(**{name: value for name, value in locals().items() if name != "data"})
-    splits = _read(data, options, needs_images=True)
-    return DatasetDict({name: _build_dataset(entries, options) for name, entries in splits.items()})
+    options = {name: value for name, value in locals().items() if name != "data"}
+    return _datasets(read_and_report(data, options), options)
 
 
-def load_uncarved(data: Any, **options: Any) -> dict[str, Dataset]:
+def load_uncarved(data: Any, **options: Any) -> DatasetDict:
     """As `load_captions`, but with only the source's own splits. Data that has none is all `train`."""
-    settings = DataOptions(**options)
-    splits = _read(data, settings, needs_images=True, carves=False)
-    return {name: _build_dataset(entries, settings) for name, entries in splits.items()}
+    return _datasets(read_and_report(data, options, carves=False), options)
 
 
-def load_references(data: str | Path | Dataset | DatasetDict, **options: Any) -> dict[str, dict[str, list[str]]]:
-    """Captions by split and image id. It takes `load_captions`' options, but also works with no images at hand."""
-    splits = _read(data, DataOptions(**options), needs_images=False)
-    return {name: {entry.image_id: entry.captions for entry in entries} for name, entries in splits.items()}
-
-
-def _read(data: object, options: DataOptions, needs_images: bool, carves: bool = True) -> Splits:
-    problems = Problems(options.strict)
-    splits = read_splits(data, options, problems, needs_images=needs_images, carves=carves)
-    problems.log()
-    return splits
-
-
-def _build_dataset(entries: list[Entry], options: DataOptions) -> Dataset:
+def _datasets(splits: Splits, options: dict[str, Any]) -> DatasetDict:
     text = datasets.Value("string")
     features = datasets.Features(
         {
             "image_id": text,
-            **({"features": text} if options.features else {"image": datasets.Image()}),
+            **({"features": text} if options.get("features") else {"image": datasets.Image()}),
             "captions": datasets.List(text),
-            **({"group": text} if options.group_column else {}),
+            **({"group": text} if options.get("group_column") else {}),
         }
     )
+    return DatasetDict({name: _build_dataset(entries, features) for name, entries in splits.items()})
+
+
+def _build_dataset(entries: list[Entry], features: datasets.Features) -> Dataset:
     info, schema = datasets.DatasetInfo(features=features), features.arrow_schema
     fingerprint = digest_json([list(features), *map(_digest, _batches(entries))])
-    embedded = 0 if options.features else sum(len(entry.content) for entry in entries if entry.content is not None)
+    embedded = sum(len(entry.content) for entry in entries if entry.content is not None and not entry.features)
     if embedded + sum(len(caption) for entry in entries for caption in entry.captions) <= MAX_BYTES_IN_MEMORY:
         return Dataset(_table(entries, schema), info=info, fingerprint=fingerprint)
     path = Path(datasets.config.HF_DATASETS_CACHE) / "neighbourcap" / f"{fingerprint}.arrow"

@@ -57,13 +57,13 @@ class Contents:
                 raise unknown_choice("retrieval metric", metric, METRICS)
             checksums, quantiser = dict(manifest.get("checksums", {})), manifest["quantiser"]
             regions = dict.fromkeys(manifest["segments"], num_regions)
-            regions |= dict.fromkeys(manifest.get("segments_without_photos", ()), 0)
+            regions |= dict.fromkeys(manifest["segments_without_photos"], 0)
             segments = [
                 Segment.open(folder, name, regions[name], features["width"], checksums) for name in manifest["segments"]
             ]
             codes = Codes.open(folder, quantiser, segments, checksums) if quantiser else None
-            teaching = frozenset(manifest.get("taught_segments", ())), bool(manifest.get("notes_teaching"))
-        names = [Name.read(folder / name_file(stem)) for stem in manifest.get("names", ())]
+            teaching = frozenset(manifest["taught_segments"]), bool(manifest["notes_teaching"])
+        names = [Name.read(folder / name_file(stem)) for stem in manifest["names"]]
         return cls(features, metric, num_regions, exact, segments, codes, names, *teaching)
 
     @property

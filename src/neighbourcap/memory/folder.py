@@ -17,17 +17,23 @@ logger = logging.getLogger(__name__)
 MANIFEST = "manifest.json"
 LOCK = ".edit.lock"
 REVIEWS = "reviews.sqlite3"  # the review page's list, which may be there before the memory
+_ADDED_LATER: dict[str, Any] = {
+    "segments_without_photos": [],
+    "names": [],
+    "taught_segments": [],
+    "notes_teaching": False,
+}
 _PACKAGE = Path(__file__).resolve().parents[1]
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
     if not (folder / MANIFEST).is_file():
         raise StorageError(f"Couldn't open the memory {folder}: it has no {MANIFEST}, which lists a memory's files.")
-    manifest = read_json(folder / MANIFEST)
+    manifest = _ADDED_LATER | read_json(folder / MANIFEST)
     check_format("memory", manifest.get("format_version"), folder)
     if not isinstance(manifest.get("segments"), list):
         raise StorageError(f"{folder / MANIFEST} is damaged: it lists no segments.")
-    if not isinstance(manifest.get("names", []), list):
+    if not isinstance(manifest["names"], list):
         raise StorageError(f"{folder / MANIFEST} is damaged: its names aren't a list.")
     return manifest
 
@@ -36,7 +42,7 @@ def memory_files(folder: Path) -> list[str]:
     """The files that the manifest in `folder` refers to."""
     manifest = read_manifest(folder)
     files = [file for name in manifest["segments"] for file in segment_files(name)]
-    files += map(name_file, manifest.get("names", ()))
+    files += map(name_file, manifest["names"])
     return files + (index_files(manifest["quantiser"], manifest["segments"]) if manifest.get("quantiser") else [])
 
 

@@ -16,14 +16,13 @@ import numpy as np
 from ..errors import DataError, SettingError, unknown_choice
 from ..photos.extractor import RegionExtractor
 from ..photos.feature_spec import FeatureSpec
-from ..storage import digest_json, write_json
+from ..storage import FORMAT_VERSIONS, digest_json, write_json
 from .approximate import ApproximateIndex, Codes, indexed
 from .contents import Contents, naming_manifest
 from .distances import METRICS
 from .folder import MANIFEST, edit_lock, read_manifest, remove_unused
-from .hubness import HubCorrectedIndex
 from .names.stored import Name
-from .search import ExactIndex, Index, retrieval_key
+from .search import ExactIndex, HubCorrectedIndex, Index, retrieval_key
 from .segment import MemoryEntry, Segment
 
 NO_NEIGHBOUR = -1
@@ -233,24 +232,20 @@ class NeighbourMemory:
         codes = None if self.exact else indexed(self.segments, self.codes, self.metric, folder)
         files += codes.by_segment.values() if codes else []
         checksums = {file.path.name: file.checksums for file in files if file.checksums}
-        write_json(folder / MANIFEST, self._manifest(codes) | {"checksums": checksums})
+        version = {"format_version": FORMAT_VERSIONS["memory"]}
+        write_json(folder / MANIFEST, version | self._manifest(codes) | {"checksums": checksums})
 
     def _manifest(self, codes: Codes | None) -> dict[str, Any]:
-        text = [segment.name for segment in self.segments if not segment.num_regions]
-        taught = [segment.name for segment in self.segments if segment.name in self.taught]
-        has_links = any(photo.entry for name in self.names for photo in name.photos)
         return {
-            # The lowest, so that earlier releases open all that they can.
-            "format_version": 3 if has_links else 2 if text or self.names else 1,
             "features": asdict(self.extractor.spec),
             "metric": self.metric,
             "num_regions": self.num_regions,
             "exact": self.exact,
             "segments": [segment.name for segment in self.segments],
-            **({"segments_without_photos": text} if text else {}),
-            **({"names": [name.stem for name in self.names]} if text or self.names else {}),
-            **({"taught_segments": taught} if taught else {}),
-            **({"notes_teaching": True} if self.notes_teaching else {}),
+            "segments_without_photos": [segment.name for segment in self.segments if not segment.num_regions],
+            "names": [name.stem for name in self.names],
+            "taught_segments": [segment.name for segment in self.segments if segment.name in self.taught],
+            "notes_teaching": self.notes_teaching,
             "quantiser": None if codes is None else codes.name,
         }
 

@@ -1,4 +1,4 @@
-"""Caption scores on the papers' scale."""
+"""Caption scores on the papers' scale, for one system or for the difference between two."""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..errors import SettingError, unknown_choice
+from ..errors import DataError, SettingError, unknown_choice
 from .caption_stats import dangling_share
 from .measurement import Corpus, Measurement, MetricUnavailableError
 from .meteor import meteor
 from .overlap import bleu, cider, rouge_l
-from .pairing import pair_up
-from .resampling import bootstrap_scores, interval
+from .pairing import name_ids, pair_up
+from .resampling import bootstrap_scores, interval, paired_p_value
 from .spice import spice
 
 logger = logging.getLogger(__name__)
@@ -107,6 +107,50 @@ def score_captions(
     if per_image:
         report["per_image"] = {
             image: {key: 100 * float(value.per_image[row]) for key, value in measured.items()}
+            for row, image in enumerate(ids)
+        }
+    return report
+
+
+def _compare(ours: Measurement, theirs: Measurement, samples: int) -> dict[str, Any]:
+    return {
+        "score": 100 * ours.score,
+        "baseline": 100 * theirs.score,
+        "difference": 100 * (ours.score - theirs.score),
+        "interval": interval(100 * (bootstrap_scores(ours, samples) - bootstrap_scores(theirs, samples))),
+        "p_value": paired_p_value(ours, theirs, samples),
+    }
+
+
+def compare_captions(
+    predictions: Mapping[str, str],
+    baseline: Mapping[str, str],
+    references: Mapping[str, Sequence[str]],
+    *,
+    metrics: Sequence[str] | None = None,
+    per_image: bool = False,
+    bootstrap: bool | int = True,
+    spice_dir: str | Path | None = None,
+) -> dict[str, Any]:
+    """For each metric: both scores, predictions minus baseline, its 95% interval and a two-sided p-value.
+
+    `per_image` adds every image's differences.
+    """
+    keys, samples = check_metrics(metrics), check_samples(bootstrap) or DEFAULT_SAMPLES
+    ids, corpus, odd_images = pair_up(predictions, references)
+    baseline_ids, baseline_corpus, _ = pair_up(baseline, references)
+    if unpaired := sorted(set(ids) ^ set(baseline_ids)):
+        raise DataError(f"A paired test needs the same images on both sides. Only one has {name_ids(unpaired)}.")
+    ours, unavailable = measure(corpus, keys, spice_dir)
+    theirs, also_unavailable = measure(baseline_corpus, list(ours), spice_dir)
+    report: dict[str, Any] = {key: _compare(ours[key], theirs[key], samples) for key in theirs}
+    report |= describe(corpus, keys)
+    if unavailable := unavailable | also_unavailable:
+        report["unavailable"] = unavailable
+    report |= odd_images
+    if per_image:
+        report["per_image"] = {
+            image: {key: 100 * float(ours[key].per_image[row] - theirs[key].per_image[row]) for key in theirs}
             for row, image in enumerate(ids)
         }
     return report

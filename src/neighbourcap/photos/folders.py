@@ -3,10 +3,9 @@
 import logging
 import os
 import re
-import sqlite3
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -48,43 +47,39 @@ def walk_paths(
     """As `walk_files`, but as text, which is much lighter, and only into the subfolders that it `enters`."""
     entered: set[str] = set()
     waiting, asked_for = deque([folder]), managed_folder_of(folder)
-    # A temporary database spills to disk, so sorting a huge folder takes no more memory than a small one.
-    with closing(sqlite3.connect("", check_same_thread=False)) as listing:
-        listing.execute("CREATE TABLE entries (name BLOB, is_folder INTEGER)")
-        while waiting:
-            current = waiting.popleft()
-            if (real := os.path.realpath(current)) in entered:
-                continue
-            entered.add(real)
-            if (managed := managed_folder_of(Path(real))) not in (None, asked_for):
-                _say_passed_over(managed)
-                continue
-            listing.execute("DELETE FROM entries")
-            try:
-                listing.executemany("INSERT INTO entries VALUES (?, ?)", _entries(current))
-            except OSError as error:
-                if on_error is None:
-                    raise
-                on_error(current, error)
-                continue
-            prefix, subfolders = os.path.join(current, ""), []  # noqa: PTH118
-            for name, is_folder in listing.execute("SELECT * FROM entries ORDER BY name"):
-                if not is_folder:
-                    yield prefix + os.fsdecode(name)
-                elif enters(subfolder := current / os.fsdecode(name)):
-                    subfolders.append(subfolder)
-            if shallow_first:
-                waiting.extend(subfolders)
-            else:
-                waiting.extendleft(reversed(subfolders))
+    while waiting:
+        current = waiting.popleft()
+        if (real := os.path.realpath(current)) in entered:
+            continue
+        entered.add(real)
+        if (managed := managed_folder_of(Path(real))) not in (None, asked_for):
+            _say_passed_over(managed)
+            continue
+        try:
+            files, folders = _names_in(current)
+        except OSError as error:
+            if on_error is None:
+                raise
+            on_error(current, error)
+            continue
+        prefix = os.path.join(current, "")  # noqa: PTH118
+        yield from (prefix + os.fsdecode(name) for name in files)
+        subfolders = list(filter(enters, (current / os.fsdecode(name) for name in folders)))
+        if shallow_first:
+            waiting.extend(subfolders)
+        else:
+            waiting.extendleft(reversed(subfolders))
 
 
-def _entries(folder: Path) -> Iterator[tuple[bytes, bool]]:
+def _names_in(folder: Path) -> tuple[list[bytes], list[bytes]]:
+    """Its files and its folders, each in order."""
+    files, folders = list[bytes](), list[bytes]()
     with os.scandir(folder) as entries:
         for entry in entries:
             # "~$" starts the lock file of an open workbook.
             if not entry.name.startswith((".", "~$")) and not _is_mask(entry):
-                yield os.fsencode(entry.name), _is_folder(entry)
+                (folders if _is_folder(entry) else files).append(os.fsencode(entry.name))
+    return sorted(files), sorted(folders)
 
 
 def _is_managed(name: str) -> bool:

@@ -11,8 +11,6 @@ from ..errors import DataError, ImageError
 from . import _bottom_up
 from .folders import walk_files
 
-__all__ = ["index_region_files", "read_regions"]
-
 MAX_ARRAY_BYTES = 256 * 2**20
 _ARRAY_SUFFIXES = (".npy", ".npz")
 _ARRAY_NAMES = ("feat", "features", "feats", "regions", "x")

@@ -15,7 +15,6 @@ from ..checking.word_check import NO_CHECK, has_check
 from ..data.collator import Collator
 from ..data.extraction import CachedSplit
 from ..data.processes import Processes
-from ..data.text.collator import TextCollator
 from ..errors import SettingError, TrainingError
 from ..metrics.caption_stats import dangling_share
 from ..metrics.reward import CiderReward
@@ -23,7 +22,7 @@ from ..text.caption_encoder import IGNORED_LABEL
 from .caption_choice import typical_captions
 from .check_fit import false_words
 from .plan.schedule import rows_of_step
-from .text import RunText
+from .text import RunText, TextCollator
 from .word_lessons import WordLessons, holds
 
 RewardFunction = Callable[[list[str], list[list[str]]], Sequence[float]]

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -32,17 +32,13 @@ def _run_files(folder: Path) -> list[Path]:
     return [path for name in (*PUBLISHED, LOGS_FOLDER) if (path := folder / name).exists()] + checkpoints_in(folder)
 
 
-class EarlierRun(NamedTuple):
-    checkpoint: Path | None
-    arguments: dict[str, Any]  # a run that was stopped before its first checkpoint has them too
-
-
-def find_earlier_run(args: CaptionTrainingArguments) -> EarlierRun:
+def find_earlier_run(args: CaptionTrainingArguments) -> tuple[Path | None, dict[str, Any]]:
+    """The checkpoint to resume and the run's arguments. One that was stopped before its first has only those."""
     if not args.resume_from_checkpoint:
-        return EarlierRun(None, {})
+        return None, {}
     if checkpoint := _find_checkpoint(args.resume_from_checkpoint, args.output_dir, args.hub_token):
-        return EarlierRun(checkpoint, read_json(checkpoint / ARGUMENTS_FILE))
-    return EarlierRun(None, _arguments_in(Path(args.output_dir)))
+        return checkpoint, read_json(checkpoint / ARGUMENTS_FILE)
+    return None, _arguments_in(Path(args.output_dir))
 
 
 def _arguments_in(folder: Path) -> dict[str, Any]:

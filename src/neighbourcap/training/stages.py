@@ -4,16 +4,15 @@ import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from datasets import DatasetDict
 
 from ..errors import DataError, SettingError
 from . import run_folder
 from .checkpoints import ARGUMENTS_FILE
-from .plan.arguments import CaptionTrainingArguments
-from .plan.recipes import next_recipe, read_recipe, split_settings, typed_settings
-from .plan.run_plan import plan_command
+from .plan.recipes import Stage, next_recipe, split_settings
+from .plan.run_plan import make_plan
 from .publishing.hub import PushError
 from .trainer import CaptionTrainer
 
@@ -28,17 +27,6 @@ _FIRST_STAGE_ONLY = (
 )
 
 
-class Stage(NamedTuple):
-    recipe: str
-    flags: dict[str, Any]
-
-    def arguments(self) -> CaptionTrainingArguments:
-        training = split_settings(read_recipe(self.recipe) | self.flags)[1]
-        if "output_dir" not in training:
-            raise SettingError("Say where the model goes, with --output_dir.")
-        return CaptionTrainingArguments(**training)
-
-
 def may_teach_a_style(recipe: str | None, flags: Mapping[str, Any], then: str | None) -> bool:
     """Whether a saved model is tuned with no word on how. If the photos are few, the `style` recipe then suits."""
     return recipe is then is None and "model_name_or_path" in flags and flags.keys().isdisjoint(_HOW_TO_TRAIN)
@@ -46,8 +34,8 @@ def may_teach_a_style(recipe: str | None, flags: Mapping[str, Any], then: str | 
 
 def plan_stages(recipe: str, flags: Mapping[str, Any], then: str | None, then_flags: Mapping[str, Any]) -> list[Stage]:
     """With `then`, the first stage goes to a subfolder and the second, which starts from it, to `output_dir`."""
-    first = Stage(recipe, typed_settings(flags))
-    args = first.arguments()
+    first = Stage(recipe, flags)
+    args = first.args
     folder, resume = Path(args.output_dir), args.resume_from_checkpoint
     has_last_stage = (folder / ARGUMENTS_FILE).exists()
     then = None if then == "none" else then or next_recipe(recipe)
@@ -61,22 +49,22 @@ def plan_stages(recipe: str, flags: Mapping[str, Any], then: str | None, then_fl
     if resume not in (None, False, True):
         raise SettingError("A run of two stages is resumed with --resume_from_checkpoint true.")
     shared = {name: value for name, value in split_settings(first.flags)[1].items() if name not in _FIRST_STAGE_ONLY}
-    start = {"output_dir": str(folder), "model_name_or_path": str(folder / FIRST_STAGE_FOLDER)}
-    second = Stage(then, shared | start | typed_settings(then_flags))
-    if resume and has_last_stage and (folder / FIRST_STAGE_FOLDER / run_folder.SCORES_FILE).exists():
+    between = folder / FIRST_STAGE_FOLDER
+    goes_on = bool(resume and has_last_stage and (between / run_folder.SCORES_FILE).exists())
+    start = {"output_dir": folder, "model_name_or_path": between}
+    second = Stage(then, shared | start | dict(then_flags) | {"resume_from_checkpoint": goes_on})
+    if goes_on:
         return [second]
-    second.flags["resume_from_checkpoint"] = False
-    run_folder.check_output_dir(replace(second.arguments(), model_name_or_path=args.model_name_or_path), None)
-    first.flags["output_dir"] = start["model_name_or_path"]
-    first.flags["hub_model_id"] = args.hub_model_id or folder.resolve().name
-    return [first, second]
+    run_folder.check_output_dir(replace(second.args, model_name_or_path=args.model_name_or_path), None)
+    places = {"output_dir": between, "hub_model_id": args.hub_model_id or folder.resolve().name}
+    return [Stage(recipe, first.flags | places), second]
 
 
 def run_stages(stages: list[Stage], data: DatasetDict, name: str, text: Any = None) -> dict[str, Any]:
     if "train" not in data:
         raise DataError(f"The data has no training split, only {', '.join(map(str, data))}. --resplit makes one.")
     for stage in stages:
-        plan = plan_command(*stage)
+        plan = make_plan(None, stage.args, stage)
         trainer = CaptionTrainer(None, plan.args, data["train"], data.get("validation"), text=text, dataset_name=name)
         try:
             scores = trainer.run(plan)

@@ -11,14 +11,14 @@ from typing import Any
 
 from datasets import Dataset
 
-from ..data.extraction import CachedSplit, cache_features
+from ..data.extraction import cache_features
 from ..data.processes import Processes
 from ..data.text.reading import read_text
 from ..errors import DataError, SettingError
 from ..models.configuration_base import CaptionConfig
 from ..models.modeling_base import CaptionModel
 from ..storage import write_json
-from . import preparation, run_folder
+from . import run_folder
 from .checkpoints import ARGUMENTS_FILE, STATE_FILE, TrainerState, read_state
 from .loop.optimiser import OptimiserChoice
 from .loop.reporting import check_trackers, warn_once
@@ -28,9 +28,9 @@ from .objectives import CrossEntropy, RewardFunction, SelfCritical, import_rewar
 from .plan.arguments import CaptionTrainingArguments
 from .plan.run_plan import Plan, make_plan, starting_point
 from .plan.schedule import steps_within_budget, with_length
+from .preparation import Preparation
 from .publishing.card import write_run_card
 from .publishing.hub import HubPublisher, PushError
-from .text import RunText
 from .validation import Validation, before_and_after, gain_over_start, sample_captions
 
 logger = logging.getLogger(__name__)
@@ -75,7 +75,7 @@ class CaptionTrainer:
     def train(self, resume_from_checkpoint: Any = None) -> dict[str, Any]:
         """Returns the best model's scores on `eval_dataset`."""
         args = replace(self.args, resume_from_checkpoint=resume_from_checkpoint or self.args.resume_from_checkpoint)
-        return self.run(make_plan(self.model, args, run_folder.find_earlier_run(args)))
+        return self.run(make_plan(self.model, args))
 
     def evaluate(self, eval_dataset: Dataset | None = None) -> dict[str, Any]:
         args, dataset = self.args, self.eval_dataset if eval_dataset is None else eval_dataset
@@ -97,20 +97,20 @@ class CaptionTrainer:
                 stack.enter_context(run_folder.sole_writer(folder))
             callbacks = [stack.enter_context(closing(publisher)), *self._callbacks] if publisher else self._callbacks
 
-            datasets = (self.train_dataset, self.eval_dataset)
-            split, held_out, extractor, text = preparation.cached_data(plan, *datasets, self._text, processes)
-            preparation.check_same_run(plan, state, [split, held_out], self._text, processes, optimiser)
+            prepared = Preparation(plan, self.train_dataset, self.eval_dataset, self._text, processes)
+            prepared.check_same_run(state, optimiser)
+            split, held_out = prepared.split, prepared.held_out
             shown = (held_out or split, processes)
             before = sample_captions(plan.start.to(processes.device), *shown) if plan.fine_tunes else None
-            model = preparation.fitted_model(plan, state, extractor, split, held_out, text, processes)
+            model = prepared.fitted_model(state)
             if isinstance(self.model, CaptionModel):
                 self._optimiser.follow(self.model, model)
             self.model = model
             stack.callback(lambda: model.eval().zero_grad())
-            preparation.set_up_folder(plan, state, model, split, text, processes)
+            prepared.set_up_folder(state, model)
 
             validation = Validation(model, held_out, processes, args) if held_out else None
-            stepper = self._stepper(args, split, text, validation, processes)
+            stepper = self._stepper(prepared, validation)
             state.validation_due |= plan.fine_tunes and bool(validation)  # so that no result is worse than the start
             TrainingLoop(stepper, state, validation, callbacks).run(plan.checkpoint)
 
@@ -129,10 +129,9 @@ class CaptionTrainer:
                 raise PushError(failure, scores)
         return scores
 
-    def _stepper(
-        self, args: Any, split: CachedSplit, text: RunText | None, validation: Validation | None, processes: Processes
-    ) -> Stepper:
+    def _stepper(self, prepared: Preparation, validation: Validation | None) -> Stepper:
         """Works out what the plan left to the data and the machine, and stores that with the run."""
+        args, split, text, processes = prepared.plan.args, prepared.split, prepared.text, prepared.processes
         given = (self.model, split, args)
         objective = CrossEntropy(*given, text) if args.objective == "xe" else SelfCritical(*given, self._reward, text)
         stepper = Stepper(objective, with_length(args, len(split), processes.count), processes)

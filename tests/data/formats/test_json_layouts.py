@@ -2,9 +2,8 @@ import json
 from base64 import b64encode
 
 import pytest
-from caption_layouts import coco, photo, read, read_captions, read_ids, write, write_photos
+from caption_layouts import coco, load_references, photo, read, read_captions, read_ids, write, write_photos
 
-from neighbourcap.data.loading import load_references
 from neighbourcap.errors import DataError
 
 pytestmark = pytest.mark.usefixtures("either_size")

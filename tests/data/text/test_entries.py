@@ -62,26 +62,25 @@ def test_they_do_not_make_photos_look_unfamiliar(reader_dir, photo_files, tmp_pa
     assert familiarity(crowded) == pytest.approx(familiarity(reader_dir), abs=0.15)
 
 
-def test_the_commands_add_once_and_keep_format_1_until_there_is_text(reader_dir, toy_dir, orbs, tmp_path, capsys):
+def test_the_commands_add_text_once_and_export_and_remove_it(reader_dir, toy_dir, orbs, tmp_path, capsys):
     def run(*words):
         assert main(["memory", *map(str, words)]) == 0
-        version = json.loads((tmp_path / "memory/manifest.json").read_text())["format_version"]
-        return json.loads(capsys.readouterr().out), version
+        return json.loads(capsys.readouterr().out)
 
-    info, version = run("build", toy_dir, "--text", orbs, "--model", reader_dir, "--output_dir", tmp_path / "memory")
-    assert (info["entries"], info["entries_without_photo"], version) == (48, 8, 2)
-    assert run("add", tmp_path / "memory", "--text", orbs) == (info, 2)
+    info = run("build", toy_dir, "--text", orbs, "--model", reader_dir, "--output_dir", tmp_path / "memory")
+    assert (info["entries"], info["entries_without_photo"]) == (48, 8)
+    assert run("add", tmp_path / "memory", "--text", orbs) == info
     (tmp_path / "more.txt").write_text("Красный шар.\n", encoding="utf-8")
-    assert run("add", tmp_path / "memory", "--text", tmp_path / "more.txt")[0]["entries_without_photo"] == 9
+    assert run("add", tmp_path / "memory", "--text", tmp_path / "more.txt")["entries_without_photo"] == 9
     assert sum(file.stat().st_size for file in tmp_path.glob("memory/*regions.npy")) < 41 * 5 * 16 * 2 + 3 * 128
 
-    assert run("export", tmp_path / "memory", "--output_dir", tmp_path / "export")[0] == {"entries": 49, "photos": 40}
+    assert run("export", tmp_path / "memory", "--output_dir", tmp_path / "export") == {"entries": 49, "photos": 40}
     export = ["--text", tmp_path / "export/text.jsonl", "--strict", "--output_dir", tmp_path / "again"]
-    assert run("build", tmp_path / "export", "--model", reader_dir, *export)[0]["entries"] == 49
-    ids = run("info", tmp_path / "memory", "--ids")[0]["ids"]
+    assert run("build", tmp_path / "export", "--model", reader_dir, *export)["entries"] == 49
+    ids = run("info", tmp_path / "memory", "--ids")["ids"]
     assert set(neighbourcap.NeighbourMemory.load(tmp_path / "again").image_ids) == set(ids)
-    info, version = run("remove", tmp_path / "memory", *(name for name in ids if name.startswith("text-")))
-    assert (info["entries"], version) == (40, 1)
+    info = run("remove", tmp_path / "memory", *(name for name in ids if name.startswith("text-")))
+    assert info["entries"] == 40
 
 
 def test_single_additions_of_both_kinds_are_merged(reader_dir, photo_files, tmp_path):

@@ -13,9 +13,9 @@ from neighbourcap.cli.main import main
 from neighbourcap.data.collator import Collator
 from neighbourcap.data.extraction import cache_features
 from neighbourcap.data.text.bridge import Bridge
-from neighbourcap.data.text.collator import TextCollator
 from neighbourcap.data.text.reading import read_text
 from neighbourcap.photos.text_tower import TextTower
+from neighbourcap.training.text import TextCollator
 
 
 @pytest.fixture
@@ -92,7 +92,8 @@ def test_a_backbone_without_text_is_refused_before_any_extraction(trainer_for, o
 
 
 def test_the_everyday_recipe_runs_both_stages_on_the_text(command, photo_files, tmp_path):
-    assert main(command(tmp_path / "both", recipe="everyday", max_steps=3, min_word_count=2)) == 0
+    unchecked = {"then.truth_reward": 0}  # the check of words reads only the real backbone
+    assert main(command(tmp_path / "both", recipe="everyday", max_steps=3, min_word_count=2, **unchecked)) == 0
     stages = [json.loads((tmp_path / "both" / stage / "training_args.json").read_text()) for stage in ("stage-1", "")]
     assert [(stage["objective"], stage["text_share"] > 0) for stage in stages] == [("xe", True), ("scst", True)]
     pipe = neighbourcap.pipeline(tmp_path / "both")

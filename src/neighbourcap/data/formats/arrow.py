@@ -10,8 +10,8 @@ from huggingface_hub import cached_assets_path
 
 from ...errors import DataError, StorageError
 from ...storage import atomic_path, digest_json
+from ..options import DataOptions
 from .files import AnnotationFile, register_format
-from .options import DataOptions
 from .records import Problems, Record, Source
 from .tables import read_rows
 from .values import split_in_name

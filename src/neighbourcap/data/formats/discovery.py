@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...errors import DataError, MissingExtraError
+from ..options import DataOptions
 from .files import AnnotationFile, read_file, readable_suffixes
 from .locating import absolute
-from .options import DataOptions
-from .photo_captions import PhotoCaptions
+from .photo_captions import SIDECAR_SUFFIXES, PhotoCaptions, choose_sidecars, files_beside
 from .records import ImageList, PassedOverError, Problems, Source
-from .sidecars import SIDECAR_SUFFIXES, choose_sidecars, files_beside
 from .values import is_image_name, split_in_name, split_of_folders
 
 logger = logging.getLogger(__name__)

@@ -13,8 +13,8 @@ import chardet
 
 from ...errors import DataError
 from ...registry import Registry
+from ..options import DataOptions
 from .json_stream import MAX_JSON_DEPTH, PIECE_CHARACTERS, outline
-from .options import DataOptions
 from .records import PassedOverError, Problems, Record
 
 HEAD_BYTES = 65536

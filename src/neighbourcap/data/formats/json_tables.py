@@ -6,13 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 from ...photos.images import IMAGE_SUFFIXES
+from ...photos.metadata.takeout import is_takeout, photo_name
 from .files import AnnotationFile, parse_json, register_format, without_tokens
 from .guessing import has_words
 from .json_stream import StreamedList
 from .nested import is_conversation, objects_in
 from .records import PassedOverError, Problems, Record
 from .tables import Row, read_rows
-from .values import caption_values, is_image_name, is_url, split_in_name
+from .values import caption_values, is_image_name, is_url, pick, split_in_name
 
 Items = Iterable[tuple[str, Any]]  # each with its place
 
@@ -94,3 +95,14 @@ def parsed_lines(file: AnnotationFile, problems: Problems) -> Iterator[tuple[str
             yield place, parse_json(line, place)
         except json.JSONDecodeError as error:
             problems.add(place, "unreadable row", f"the JSON is invalid or cut off ({error.msg})")
+
+
+@register_format("takeout", suffixes=[".json"])
+def read_takeout(file: AnnotationFile) -> list[Record] | None:
+    """Google Takeout has a JSON file beside each photo and video."""
+    if '"photoTakenTime"' not in file.head or not is_takeout(file.json):
+        return None
+    name, asked = photo_name(file.path, file.json["title"]), file.options.caption_column or "description"
+    captions = [pick(file.json, column) for column in (asked.split(",") if isinstance(asked, str) else asked)]
+    group = str(pick(file.json, file.options.group_column) or "") if file.options.group_column else None
+    return [Record(name, captions, f"{file.name}, line 1", group=group)] if is_image_name(name) else []

@@ -16,14 +16,12 @@ from ...errors import DataError, ImageError
 from ...photos.images import check_image, read_image
 from ...photos.region_files import read_regions
 from ..downloads import download_dataset
-from . import built_in  # noqa: F401
+from ..options import DataOptions
 from .arrow import is_saved_dataset, read_dataset
 from .discovery import Folder
-from .features import join_features
 from .files import readable_suffixes
-from .locating import ImageLocator, absolute, list_files
+from .locating import ImageLocator, absolute, join_features, list_files
 from .merging import assign_ids, merge_records
-from .options import DataOptions
 from .records import Entry, Problems, Source
 from .splitting import apply_source_splits, complete_splits, read_split_lists
 from .values import SPLITS
@@ -68,6 +66,15 @@ def read_splits(
     for entry in sorted(entries, key=lambda entry: (entry.file_name, entry.image_id)):
         splits[entry.split or "test"].append(entry)
     return {name: members for name, members in splits.items() if members}
+
+
+def read_and_report(data: Any, options: dict[str, Any], needs_images: bool = True, carves: bool = True) -> Splits:
+    """As `read_splits`, with `load_captions`' options. The problems are logged."""
+    settings = DataOptions(**options)
+    problems = Problems(settings.strict)
+    splits = read_splits(data, settings, problems, needs_images, carves=carves)
+    problems.log()
+    return splits
 
 
 def _open(data: Any, options: DataOptions, problems: Problems) -> tuple[Iterable[Source], ImageLocator, Folder]:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from ...storage import digest_bytes
 from .discovery import Folder
+from .photo_captions import files_beside
 from .records import Entry, Problems
-from .sidecars import files_beside
 from .values import fold, is_image_name, plain_path, split_in_name, split_of_folders
 
 logger = logging.getLogger(__name__)

@@ -1,9 +1,7 @@
 """A file of captions without photos, as groups of captions that describe one scene."""
 
-import csv
-import io
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +12,16 @@ from ...errors import DataError
 from ...storage import digest_json
 from ...text.caption_limits import MAX_CAPTIONS_PER_PHOTO
 from ..formats.columns import CAPTION_NAME
-from ..formats.delimited import DELIMITERS
+from ..formats.delimited import rows_with_captions
 from ..formats.files import AnnotationFile
 from ..formats.json_tables import parsed_lines
 from ..formats.merging import clean_captions
-from ..formats.options import DataOptions
 from ..formats.records import Problems
 from ..formats.values import as_text, caption_values, plain_name
+from ..options import DataOptions
 
 Groups = dict[str, list[str]]  # by an id that follows from the captions
 Rows = Iterable[tuple[str, Any]]  # a place, and a caption, a list of captions or a row with them
-_TITLE_ROWS = 20
 
 
 def read_text(source: Any, strict: bool = False, encoding: str | None = None) -> Groups:
@@ -79,7 +76,7 @@ def _rows(file: AnnotationFile) -> Rows:
     elif not file.head.strip():
         return file.lines()
     elif suffix in (".csv", ".tsv"):
-        return _table(file)
+        return rows_with_captions(file, "`captions`. For a caption on each line, name the file .txt.")
     elif suffix not in (".json", ".jsonl", ".ndjson") and not file.head.lstrip().startswith('{"'):
         return file.lines()
     elif suffix != ".json" or (document := file.json) is None:
@@ -89,32 +86,3 @@ def _rows(file: AnnotationFile) -> Rows:
     if not isinstance(rows, list):
         raise DataError(f"{file.name} should hold a list of captions, or of rows with `captions`.")
     return ((f"{file.name}, row {number}", row) for number, row in enumerate(rows, 1))
-
-
-def _header(lines: list[str]) -> tuple[int, str, list[str]] | None:
-    """The first line that names a column of captions: its number, its separator and its cells."""
-    for number, line in enumerate(lines[:_TITLE_ROWS], 1):
-        readings = {delimiter: next(csv.reader([line], delimiter=delimiter), []) for delimiter in DELIMITERS}
-        delimiter = max(readings, key=lambda delimiter: len(readings[delimiter]))
-        if any(CAPTION_NAME.fullmatch(plain_name(cell)) for cell in readings[delimiter]):
-            return number, delimiter, readings[delimiter]
-    return None
-
-
-def _table(file: AnnotationFile) -> Iterator[tuple[str, Any]]:
-    lines = file.text.split("\n")
-    if (header := _header(lines)) is None:
-        raise DataError(f"{file.name} has no header with `captions`. For a caption on each line, name the file .txt.")
-    above, delimiter, names = header
-    reader = csv.reader(io.StringIO("\n".join(lines[above:])), delimiter=delimiter, strict=True)
-    try:
-        for cells in (cells for cells in reader if any(map(str.strip, cells))):
-            place = f"{file.name}, line {above + reader.line_num}"
-            if len(names) == 1:  # there is nothing to separate, so a separator is part of the caption
-                yield place, delimiter.join(cells)
-            elif any(cells[len(names) :]):
-                file.problems.add(place, "unreadable row", "it has more cells than the header")
-            else:
-                yield place, dict(zip(names, cells + [""] * len(names), strict=False))
-    except csv.Error as error:
-        raise DataError(f"{file.name}, line {above + reader.line_num}: a quote isn't closed ({error}).") from error

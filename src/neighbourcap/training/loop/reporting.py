@@ -1,19 +1,20 @@
-"""What a run tells as it goes: the progress bar, its log and trackers."""
+"""What a run tells as it goes: the progress bar, its log, trackers and transformers' callbacks."""
 
 import logging
 import math
 import sys
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
 from accelerate.tracking import LOGGER_TYPE_TO_CLASS, get_available_trackers
 from tqdm.auto import tqdm
+from transformers.trainer_callback import ExportableState, TrainerControl
 
 from ...errors import MissingExtraError, unknown_choice
 from ...metrics.pairing import logger as pairing_logger
 from ...metrics.scores import logger as scores_logger
 from ..checkpoints import TrainerState
-from .events import Callbacks
 from .stepper import Stepper
 
 logger = logging.getLogger(__name__)
@@ -41,6 +42,30 @@ def warn_once(until: ExitStack) -> None:
     for source in (pairing_logger, scores_logger):
         source.addFilter(is_new)
         until.callback(source.removeFilter, is_new)
+
+
+class Callbacks:
+    def __init__(self, callbacks: Sequence[Any], stepper: Stepper, state: TrainerState) -> None:
+        self._callbacks, self._stepper, self._state, self.control = callbacks, stepper, state, TrainerControl()
+        self._stateful = {type(each).__name__: each for each in callbacks if isinstance(each, ExportableState)}
+        for name in self._stateful.keys() & state.stateful_callbacks.keys():
+            vars(self._stateful[name]).update(state.stateful_callbacks[name].get("attributes", {}))
+
+    def states(self) -> dict[str, Any]:
+        return {name: callback.state() for name, callback in self._stateful.items()}
+
+    def tell(self, event: str, **details: Any) -> None:
+        stepper = self._stepper
+        details |= {"model": stepper.model, "processing_class": stepper.model.tokenizer}
+        details |= {"optimizer": stepper.optimizer, "lr_scheduler": stepper.scheduler}
+        for callback in self._callbacks:
+            self.control = getattr(callback, event)(stepper.args, self._state, self.control, **details) or self.control
+
+    def ask(self, event: str, **details: Any) -> None:
+        """Afterwards, what a callback wants on any process holds on all."""
+        self.tell(event, **details)
+        wishes = self._stepper.processes.gather(vars(self.control))
+        vars(self.control).update({name: any(wish.get(name) for wish in wishes) for name in wishes[0]})
 
 
 class Reporter:

@@ -1,11 +1,12 @@
 """The training loop: steps, validation, checkpoints, and the ways in which a run ends."""
 
 import logging
+import signal
 import time
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
-from threading import Event
+from threading import Event, current_thread, main_thread
 from typing import Any, NoReturn
 
 from torch import Tensor
@@ -13,9 +14,8 @@ from torch import Tensor
 from ...errors import TrainingError
 from ..checkpoints import TrainerState, read_tensors, save_checkpoint
 from ..validation import Validation
-from .events import Callbacks, deferred_signals
 from .optimiser import optimizer_state, restore_optimizer
-from .reporting import Reporter
+from .reporting import Callbacks, Reporter
 from .stepper import Stepper
 
 logger = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ class TrainingLoop:
             logger.info("Resuming from %s at step %d.", checkpoint, state.global_step)
         self._reporter = Reporter(self.stepper, state, self.callbacks)
         self._began = time.perf_counter() - state.train_seconds
-        with closing(self._reporter), deferred_signals() as signalled:
+        with closing(self._reporter), _deferred_signals() as signalled:
             self.callbacks.ask("on_train_begin")
             while state.validation_due or not self._is_done():
                 if not state.validation_due:
@@ -141,3 +141,16 @@ class TrainingLoop:
         if weights is not None:
             self.model.load_state_dict(weights)
         self.model.save_pretrained(self.args.output_dir, is_main_process=self.processes.is_main)
+
+
+@contextmanager
+def _deferred_signals() -> Iterator[Event]:
+    """Yield an event that a signal sets. Repeats are held back too, since launchers pass a Ctrl-C on again."""
+    asked = Event()
+    numbers = (signal.SIGINT, signal.SIGTERM) if current_thread() is main_thread() else ()
+    earlier = {number: signal.signal(number, lambda *_: asked.set()) for number in numbers}
+    try:
+        yield asked
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

@@ -117,25 +117,33 @@ def split_settings(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[st
     return model, {name: value for name, value in settings.items() if name in training}
 
 
-def build_config(settings: Mapping[str, Any]) -> CaptionConfig:
-    own = dict(settings)
-    family = own.pop("family", "aia")
-    if family not in FAMILIES:
-        raise unknown_choice("family", family, FAMILIES)
-    config_class = FAMILIES[family].config_class
-    if foreign := own.keys() - config_class.setting_types():
-        raise SettingError(f"{min(foreign)} isn't a setting of the {family!r} family. Change --recipe or --family.")
-    config = config_class(**own)
-    if config.refiner is None and (idle := [name for name in own if name.startswith("refiner_")]):
-        logger.warning("%s has no effect without a refiner. Add --refiner aia.", idle[0])
-    return config
+class Stage:
+    """A recipe, and the flags that override it."""
+
+    def __init__(self, recipe: str | os.PathLike[str], flags: Mapping[str, Any]) -> None:
+        self.recipe, self.flags, self.settings = recipe, typed_settings(flags), read_recipe(recipe)
+        self._model, training = split_settings(overridden(self.settings, self.flags))
+        if "output_dir" not in training:
+            raise SettingError("Say where the model goes, with --output_dir.")
+        self.args = CaptionTrainingArguments(**training)
+
+    def config(self) -> CaptionConfig:
+        """That of a new model."""
+        own = dict(self._model)
+        if (family := own.pop("family", "aia")) not in FAMILIES:
+            raise unknown_choice("family", family, FAMILIES)
+        config_class = FAMILIES[family].config_class
+        if foreign := own.keys() - config_class.setting_types():
+            raise SettingError(f"{min(foreign)} isn't a setting of the {family!r} family. Change --recipe or --family.")
+        config = config_class(**own)
+        if config.refiner is None and (idle := [name for name in own if name.startswith("refiner_")]):
+            logger.warning("%s has no effect without a refiner. Add --refiner aia.", idle[0])
+        return config
 
 
 def load_recipe(
     recipe: str | os.PathLike[str] = "default", **overrides: Any
 ) -> tuple[CaptionConfig, CaptionTrainingArguments]:
     """A new model's config and the training arguments, from a built-in recipe or a YAML file."""
-    model, training = split_settings(overridden(read_recipe(recipe), typed_settings(overrides)))
-    if "output_dir" not in training:
-        raise SettingError("Say where the model goes, with output_dir.")
-    return build_config(model), CaptionTrainingArguments(**training)
+    stage = Stage(recipe, overrides)
+    return stage.config(), stage.args

@@ -10,9 +10,9 @@ from ...models.adjusting import check_buildable, load_single_model
 from ...models.configuration_base import CaptionConfig
 from ...models.families import FAMILIES
 from ...models.modeling_base import CaptionModel
-from ..run_folder import EarlierRun, check_output_dir, find_earlier_run
+from ..run_folder import check_output_dir, find_earlier_run
 from .arguments import OPERATIONAL, CaptionTrainingArguments
-from .recipes import build_config, overridden, read_recipe, split_settings
+from .recipes import Stage, read_recipe, split_settings
 
 START_ANEW = "To go on from its model all the same, start a new run with --model_name_or_path."
 _WORKED_OUT = ("max_steps", "eval_steps", "global_batch_size", "generation_num_beams")
@@ -32,37 +32,32 @@ class Plan:
         return isinstance(self.start, CaptionModel) and self.checkpoint is None
 
 
-def make_plan(
-    given: Any, args: CaptionTrainingArguments, earlier: EarlierRun, changes: Mapping[str, Any] | None = None
-) -> Plan:
-    """`given` is the trainer's model. `changes` are settings for a model that is loaded."""
-    stored: Any = earlier.arguments
-    args = replace(args, **{name: stored.get(name) for name in _WORKED_OUT if getattr(args, name) is None})
+def make_plan(given: Any, args: CaptionTrainingArguments, stage: Stage | None = None) -> Plan:
+    """`given` is the trainer's model. A command has none, and gives the `stage` that `args` are from.
+
+    A resumed run inherits what its first sitting worked out and, in a command, all that no flag says.
+    """
+    checkpoint, stored = find_earlier_run(args)
+    inherited = {name for name in _WORKED_OUT if getattr(args, name) is None}
+    changes = split_settings(stage.flags)[0] if stage else {}
+    if stage:
+        if (objective := stored.get("objective")) and stage.settings.get("objective", objective) != objective:
+            raise SettingError(f"The run to resume has the objective {objective}, and the recipe another. {START_ANEW}")
+        inherited |= stored.keys() - _ANEW - stage.flags.keys()
+    args = replace(args, **{name: stored[name] for name in inherited & stored.keys()})
     for name, value in args.to_dict().items():
         if name not in OPERATIONAL and stored.get(name, value) != value:
             raise SettingError(f"The run began with {name}={stored[name]!r}, and not with {value!r}. {START_ANEW}")
-    clears_folder = check_output_dir(args, earlier.checkpoint)
-    if earlier.checkpoint is not None:
-        return Plan(args, load_single_model(earlier.checkpoint, changes, False), earlier.checkpoint, clears_folder)
-    return Plan(args, starting_point(given, args, changes), None, clears_folder)
-
-
-def plan_command(recipe: str, flags: Mapping[str, Any]) -> Plan:
-    """A command takes the recipe's settings, then those of the run that it resumes, then its flags."""
-    (model_settings, training), (model_flags, training_flags) = map(split_settings, (read_recipe(recipe), flags))
-    asked = CaptionTrainingArguments(**training | training_flags)
-    earlier = find_earlier_run(asked)
-    if (objective := earlier.arguments.get("objective")) and training.get("objective", objective) != objective:
-        raise SettingError(f"The run to resume has the objective {objective}, and the recipe another. {START_ANEW}")
-    inherited = {name: value for name, value in earlier.arguments.items() if name not in _ANEW}
-    args = replace(asked, **inherited | training_flags)
-    if earlier.checkpoint is not None:
-        return make_plan(None, args, earlier, model_flags)
-    if args.model_name_or_path:  # a built-in recipe describes a new model, and a saved one keeps its own settings
+    clears_folder = check_output_dir(args, checkpoint)
+    if checkpoint is not None:
+        return Plan(args, load_single_model(checkpoint, changes, False), checkpoint, clears_folder)
+    if stage and args.model_name_or_path:  # a built-in recipe describes a new model, and a saved one keeps its settings
         adjustable = {name for family in FAMILIES.values() for name in family.config_class.adjustable}
-        own = {name: value for name, value in read_recipe(recipe, built_in=False).items() if name in adjustable}
-        return make_plan(None, args, earlier, own | model_flags)
-    return make_plan(build_config(overridden(model_settings, model_flags)), args, earlier)
+        own = read_recipe(stage.recipe, built_in=False)
+        changes = {name: value for name, value in own.items() if name in adjustable} | changes
+    elif stage:
+        given = stage.config()
+    return Plan(args, starting_point(given, args, changes), None, clears_folder)
 
 
 def starting_point(

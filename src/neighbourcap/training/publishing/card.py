@@ -141,7 +141,8 @@ def _plot_curves(history: list[dict[str, float]], path: Path) -> None:
     from matplotlib.figure import Figure
 
     names = sorted({name for row in history for name in row if name.endswith(("loss", "reward", "eval_cider"))})
-    figure = Figure(figsize=(4 * max(len(names), 1), 3), layout="constrained")
+    figure = Figure(figsize=(4 * max(len(names), 1), 3))
+    figure.subplots_adjust(left=0.75 / figure.get_figwidth(), right=0.98, bottom=0.16, top=0.9, wspace=0.25)
     for place, name in enumerate(names, start=1):
         steps, values = zip(*((row["step"], row[name]) for row in history if name in row), strict=True)
         title = "Validation CIDEr" if name == "eval_cider" else name.replace("_", " ").capitalize()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...errors import SettingError
+from ..errors import SettingError
 
 DEFAULT_SPLIT_SEED = 0
 

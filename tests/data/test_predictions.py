@@ -1,7 +1,7 @@
 import pytest
 
+from neighbourcap.data.predictions import Prediction, captions_by_id, read_predictions
 from neighbourcap.errors import DataError
-from neighbourcap.metrics.predictions import Prediction, captions_by_id, read_predictions
 
 
 def read(folder, name, content):
@@ -17,6 +17,7 @@ def read(folder, name, content):
         ("p.JSONL", '{"image_id": "7", "caption": "süß,\u2028so"}\r\n\r\n{"path": "a\\\\8", "caption": ""}'),
         ("p.csv", 'path,image_id,caption\na/7.jpg,7,"süß,\u2028so"\na/8.jpg,8,\n'),
         ("p.csv", "\ufeff\r\nCaption;Image ID \r\nsüß,\u2028so; 7\r\n;\r\n;8\r\n"),
+        ("p.csv", "Results\nimage_id\tcaption\n7\tsüß,\u2028so\n8\t\n".encode("utf-16")),
     ],
 )
 def test_formats(tmp_path, name, content):
@@ -30,14 +31,15 @@ def test_formats(tmp_path, name, content):
         ("p.json", '{"7": "a dog", "7": "a cat"}', "'7' has two values"),
         ("p.json", "", "holds no predictions"),
         ("p.json", '{"annotations": []}', "should hold a list"),
-        ("p.json", '[{"image_id": 7, "capt', "isn't valid JSON"),
-        pytest.param("p.json", "[" * 100_000, "nested too deeply", id="deep"),
+        ("p.json", '[{"image_id": 7, "capt', "JSON is invalid"),
+        pytest.param("p.json", "[" * 100_000, "nested more than 100 levels", id="deep"),
         ("p.json", '[{"image_id": 7, "text": "a"}]', "entry 1 has no text under 'caption'. It has: image_id, text"),
         ("p.json", '[{"image_id": [7], "caption": "a"}]', "entry 1 needs an 'image_id'"),
-        ("p.jsonl", '{"image_id": 7, "caption": "a"}\n{', "line 2 isn't valid JSON"),
-        ("p.csv", "Results\nimage_id,caption\n7,a dog\n", "first row should be a header .* not 'Results'"),
-        ("p.csv", "image_id,caption\n7,a dog, running\n", "line 2 has more cells"),
-        ("p.csv", 'image_id,caption\n7,"a dog\n8,a cat\n', "isn't valid CSV"),
+        ("p.jsonl", '{"image_id": 7, "caption": "a"}\n{', "line 2: the JSON is invalid"),
+        ("p.csv", "7,a dog\n", "no header with a column `caption`"),
+        ("p.csv", "image_id,caption\n7\n", "line 2 has no text under 'caption'"),
+        ("p.csv", "image_id,caption\n7,a dog, running\n", "line 2: it has more cells"),
+        ("p.csv", 'image_id,caption\n7,"a dog\n8,a cat\n', "line 2: a quote isn't closed"),
         ("p.csv", "image_id,caption\n7,süß".encode("cp1252"), "Save it as UTF-8"),
         ("p.csv", "image_id,caption\n7,a dog\n7,a cat", "repeated predictions that differ: '7'"),
     ],
