@@ -10,12 +10,14 @@ import numpy as np
 
 from ..captioning.cached_photos import CachedPhotos
 from ..captioning.pipeline import CaptionPipeline
+from ..data.tagged_people import NameFilter
 from ..errors import SettingError, StorageError
 from ..memory.editing import as_taught, compacted, entries_named, without
 from ..memory.folder import MANIFEST, edit_lock, is_vacant, remove_unused, why_read_only
 from ..memory.memory import NeighbourMemory
 from ..memory.names.stored import Name
 from ..memory.segment import MemoryEntry
+from ..photos.cache.known_photos import KnownPhotos
 from ..photos.input import Input
 from ..storage import digest_file
 from ..teaching.memory_edits import add_to_memory, remove_from_memory
@@ -63,6 +65,7 @@ class Teacher:
 
     def teach(self, photo: Path | None, caption: str, key: str | None = None) -> None:
         """Teaching a key again replaces its caption, and needs no photo. The photo teaches each name in it."""
+        caption = self._without_people(caption, photo, key)
         self.check_folder()
         self.refresh()
         key, reader = key or (key_of(photo) if photo else ""), self.pipe.reader
@@ -81,6 +84,12 @@ class Teacher:
             columns = {"image_id": [key], "image": [image], "captions": [checked_captions(photo.name, caption)]}
             data = datasets.Dataset.from_dict(columns).cast_column("image", datasets.Image())
             reader.memory = add_to_memory(reader.memory, data, replace=True, output_dir=self.folder, strict=True)
+
+    def _without_people(self, caption: str, photo: Path | None, key: str | None) -> str:
+        if photo is None and (entry := self.entry(key or "") or self._forgotten.get(key or "")):
+            photo = (known := KnownPhotos()).place_of(known.picture_of(entry.digest))
+        names = self.pipe.reader.memory.names if self.pipe.reader.has_names else ()
+        return NameFilter(name.text for name in names)([caption], photo)[0]
 
     def forget(self, key: str) -> None:
         self.refresh()

@@ -56,9 +56,9 @@ class CachedPhotos:
                 self._extract([photo for photo in batch if photo.image.pixels])
                 self.known.save()
                 for photo in batch:
-                    picture = photo.id.picture if photo.id else None
-                    image = replace(photo.image, photo=photo.item.file, picture=picture)
-                    yield replace(photo.item, picture=picture), image
+                    picture, people = photo.id.picture if photo.id else None, replace(photo.item, people=None).tagged()
+                    image = replace(photo.image, photo=photo.item.file, picture=picture, people=people)
+                    yield replace(photo.item, picture=picture, people=people), image
 
     def read_one(self, item: Input) -> tuple[Input, PreparedImage]:
         def refuse(_: Input, error: ImageError) -> None:

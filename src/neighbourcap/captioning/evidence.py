@@ -10,6 +10,7 @@ from ..checking.sight import Sight
 from ..memory.retriever import Retrieved
 from ..models.families import not_offered
 from ..models.search.neighbour_words import neighbour_weights
+from .people_stage import claimed
 from .reader import Reading
 from .settings import EVIDENCE, REPORTS, Settings
 from .text_stage import Caption
@@ -41,9 +42,11 @@ def describe(
             account = next(accounts, {}) | ({"confidence": 1.0} if "correction" in caption.changes else {})
             result = {key: account.get(key) for key in keys}
             if wants_confidence or "chances" in asked:
-                result |= describe_truth(reading.sight, caption.text) if reading.sight else {"chances": None}
+                result |= (
+                    describe_truth(reading.sight, claimed(caption, reading)) if reading.sight else {"chances": None}
+                )
             if "places" in asked:
-                result["places"] = _places(reading.sight, caption.text) if reading.sight else {}
+                result["places"] = _places(reading.sight, claimed(caption, reading)) if reading.sight else {}
             if "changes" in asked:
                 result |= {"draft": draft.text, "changes": list(caption.changes)}
             described.append(result | shared)

@@ -8,6 +8,7 @@ import torch
 from ..models.images import PreparedImage
 from .draft_cache import drafts_of
 from .evidence import describe
+from .people_stage import with_tagged
 from .reader import Reader
 from .settings import Settings
 from .text_stage import finish, with_prefix
@@ -26,5 +27,6 @@ def caption(images: Sequence[PreparedImage], reader: Reader, writer: Writer, set
             [finish(draft.text, reading, settings, corrects and not rank) for rank, draft in enumerate(own)]
             for reading, own in zip(readings, drafts, strict=True)
         ]
+        captions = [[with_tagged(each, r, settings) for each in own] for r, own in zip(readings, captions, strict=True)]
         evidence = describe(readings, drafts, captions, writer, settings)
     return [[{"generated_text": with_prefix(each.text, settings)} | next(evidence) for each in own] for own in captions]

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from transformers import Pipeline
@@ -17,6 +18,8 @@ from ..models.families import STEERING
 from ..models.images import PreparedImage
 from ..models.stored_files import STARTER_FOLDER
 from ..photos.acceleration.devices import mapped_device
+from ..photos.metadata.labels import people_in
+from ..photos.metadata.people import NOBODY
 from ..photos.read_ahead import read_ahead, room_to_decode
 from ..storage import digest_json
 from .evidence import describe_truth
@@ -126,7 +129,9 @@ class CaptionPipeline(Pipeline):
     def preprocess(self, image: Any) -> PreparedImage:
         if isinstance(photo := image_of(image), PreparedImage):
             return photo
-        return replace(self.reader.prepare(photo), photo=self.writer.prepare(photo))
+        # Only a file's owner gets to hear who is tagged. The server passes bytes, so its answers name nobody.
+        people = people_in([Path(photo)]) if isinstance(photo, str | os.PathLike) else NOBODY
+        return replace(self.reader.prepare(photo), photo=self.writer.prepare(photo), people=people)
 
     def _forward(self, images: Sequence[PreparedImage], settings: Settings) -> list[list[Result]]:
         return caption(images, self.reader, self.writer, settings)

@@ -59,6 +59,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     add("--consensus", type=_flag, nargs="?", const=True, metavar="BOOL", help="let the neighbours choose the beam")
     add("--repeated_word_penalty", type=float, metavar="X", help="how hard a repeated word is held back")
     add("--banned_words", type=_words, metavar="A,B", help="words or phrases that no caption may hold")
+    add("--use_names", type=_flag, nargs="?", const=True, metavar="BOOL", help="false: no taught or tagged names")
     add("--max_characters", type=_positive, metavar="N", help="the longest caption")
     add("--length_penalty", type=float, metavar="X", help="larger values favour longer captions among the beams")
     add("--attributes", type=_words, metavar="A,B", help="steer an attribute-driven model towards these words")
@@ -79,7 +80,7 @@ def generation_options(args: argparse.Namespace) -> dict[str, Any]:
     from ..models.families import STEERING
     from ..models.search.search import PLAIN_SEARCH, guide_options
 
-    names = ("num_beams", "length_penalty", *STEERING, *guide_options())
+    names = ("num_beams", "length_penalty", "use_names", *STEERING, *guide_options())
     values = {name: getattr(args, name, None) for name in names}
     given = {name: value for name, value in values.items() if value is not None}
     return (PLAIN_SEARCH if args.plain else {}) | given

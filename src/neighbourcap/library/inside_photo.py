@@ -11,11 +11,11 @@ from functools import lru_cache
 from pathlib import Path
 
 from ..photos.cache.known_photos import KnownPhotos
+from ..photos.metadata.containers import CONTAINERS, EXTENDED_XMP, exiftool_needed, parts_of
 from ..photos.metadata.fields import EXIF_DESCRIPTION, IPTC_CAPTION, IPTC_KEYWORDS, readable
 from ..photos.metadata.reading import Inside, PhotoReader
 from ..photos.metadata.texts import Texts
 from . import read_back
-from .containers import CONTAINERS, EXTENDED_XMP, exiftool_needed, parts_of
 from .merging import leaving
 from .replacing import ChangedMeanwhileError, Replacement, Version
 

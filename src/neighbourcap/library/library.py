@@ -112,7 +112,7 @@ class Library:
         return photo
 
     def holds(self, item: Input) -> bool:
-        photo, writing = self.photo(item), self.writing
+        photo, writing = self.photo(item), self._writing_for(item) if self.writing.renew else self.writing
         for target in photo.targets if self.vocabulary is not None else ():
             if lessons := writing.forgotten_lessons(target, photo.picture, self.vocabulary or ()):
                 raise ImageError(
@@ -223,9 +223,13 @@ class Library:
         def merged(photo: Photo, target: Target) -> Texts:
             if (lead := self.writing.lead_for(target)) != self.writing.lead:
                 self._leads[item.path] = lead
-            return self.writing.merged(target, photo.picture, row)
+            return self._writing_for(item).merged(target, photo.picture, row)
 
         return self.change(item, merged)
+
+    def _writing_for(self, item: Input) -> Writing:
+        source = item.tagged().in_source(self.writing.source)
+        return self.writing if source == self.writing.source else replace(self.writing, source=source)
 
     def _decided(self, decide: Decide, photo: Photo, target: Target) -> Texts:
         with left_alone(target.place.path):

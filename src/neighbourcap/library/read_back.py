@@ -8,12 +8,12 @@ from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import cast
 
+from ..photos.metadata.containers import OLDER_METADATA, XMP, parts_of
 from ..photos.metadata.exiftool import ExifTool, Tags
 from ..photos.metadata.fields import ALT_TEXT, CAPTIONS, MARK, TRANSLATION, XMP_LISTS, XMP_TEXTS, plain
 from ..photos.metadata.texts import Texts
 from ..photos.metadata.xmp import Packet
 from ..storage import digest_bytes
-from .containers import OLDER_METADATA, XMP, parts_of
 
 # Where things are, which other checks follow up, and what the file system or ExifTool says about the file.
 _MAY_CHANGE = re.compile(

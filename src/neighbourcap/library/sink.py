@@ -1,11 +1,15 @@
-"""What a place for results must offer. Each kind of place is one file in this package."""
+"""What a place for results must offer. Each kind of place is one file in this package.
+
+`Job(paths, sinks=[MySink()]).run(pipeline())`, from job.py, runs one. `caption_photos` in captioning.py chooses the
+command's.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
-from .inputs import Input
+from ..photos.input import Input
 
-Row = Mapping[str, Any]  # `path`, `image_id`, `caption`, and whatever evidence the captioner gave
+Row = Mapping[str, Any]  # `path`, `image_id`, `caption`, `names`, `keywords`, `confidence` and `chances`
 
 
 class Sink(Protocol):

@@ -113,9 +113,10 @@ class _Table:
             return self._renew and is_same_job
         if not row.is_ours:
             return False
-        if row.mark.origin.is_due(Origin(self._job, self._picture_of(item) if row.mark.picture else ""), self._renew):
+        job = item.tagged().in_source(self._job) if self._renew else self._job
+        if row.mark.origin.is_due(Origin(job, self._picture_of(item) if row.mark.picture else ""), self._renew):
             return True
-        self._outdated += row.mark.job != self._job
+        self._outdated += not row.mark.job.startswith(self._job)
         return False
 
     def _picture_of(self, item: Input) -> str:
@@ -131,7 +132,7 @@ class _Table:
             path = item.path if self._record.working_folder == Path.cwd() else str(Path(item.path).absolute())
             cells = self._format.cells({**result, "path": path})
             new = self._format.as_read(cells)
-            mark = Mark(self._name(new), self._text(new), self._job, item.picture or "")
+            mark = Mark(self._name(new), self._text(new), item.tagged().in_source(self._job), item.picture or "")
             place = {column: value for column, value in cells.items() if column in ("path", "image_id")}
             if rows := self._index.with_key(self._key_of(item)):
                 for row in rows:

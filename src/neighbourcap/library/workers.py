@@ -56,7 +56,7 @@ def _shared(way: Way, batches: Iterator[Batch], workers: int) -> Generator[tuple
         for batch in batches:
             # As arrays, since torch would pass each tensor through a file of shared memory.
             images = [{name: regions.numpy() for name, regions in image.regions.items()} for _, image in batch]
-            waiting.append((batch, pool.submit(_caption, images)))
+            waiting.append((batch, pool.submit(_caption, images, [image.people for _, image in batch])))
             while waiting and (len(waiting) > 2 * workers or waiting[0][1].done()):
                 yield waiting[0][0], waiting.popleft()[1].result()
         yield from ((batch, results.result()) for batch, results in waiting)
@@ -86,6 +86,6 @@ def _end_with_parent() -> None:
         os._exit(1)
 
 
-def _caption(images: list[dict[str, np.ndarray]]) -> Any:
+def _caption(images: list[dict[str, np.ndarray]], people: list[Any]) -> Any:
     regions = [{name: torch.from_numpy(own) for name, own in image.items()} for image in images]
-    return caption([PreparedImage(regions=own) for own in regions], *_way)
+    return caption([PreparedImage(regions=own, people=who) for own, who in zip(regions, people, strict=True)], *_way)

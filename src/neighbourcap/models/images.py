@@ -13,6 +13,7 @@ from ..errors import SettingError
 from ..memory.memory import Identity
 from ..photos.extractor import RegionExtractor
 from ..photos.families import BackboneOutput
+from ..photos.metadata.people import NOBODY, People
 from ..photos.preprocessing import unpad_pixels
 
 
@@ -25,6 +26,7 @@ class PreparedImage:
     identity: Identity | None = None  # of a photo that is being scored, and mustn't find itself in the memory
     photo: Any = None  # for a writer that reads the pixels itself
     picture: str | None = None  # the digest of a library's photo
+    people: People = NOBODY  # who is tagged in its files
 
 
 def prepare_image(image: Any, extractors: Sequence[RegionExtractor]) -> PreparedImage:

@@ -12,6 +12,7 @@ import datasets
 from ..captioning.reader import Reader
 from ..data.extraction import Extraction, identities_of
 from ..data.loading import load_uncarved
+from ..data.tagged_people import NameFilter
 from ..data.text.bridge import MOST_PHOTOS, Bridge
 from ..data.text.entries import text_tower_for, with_text
 from ..data.text.reading import Groups, read_text
@@ -142,9 +143,11 @@ class _Edit:
         job = Extraction(dataset, self._extractor, cache_dir, None, strict)
         table = job.data.remove_columns(job.sources.column).select(list(job.digests))
         rows = zip(job.digests, identities_of(table, list(job.digests.values())), table["captions"][:], strict=True)
-        photos = {
-            row: Photo(own, job.sources.path(row), checked_captions(own.image_id, texts)) for row, own, texts in rows
-        }
+        unnamed, photos = NameFilter(name.text for name in self._current().names), dict[int, Photo]()
+        for row, own, texts in rows:
+            photos[row] = Photo(
+                own, path := job.sources.path(row), unnamed(checked_captions(own.image_id, texts), path)
+            )
         if job.to_do:  # too many captions are refused before the backbone loads
             changed_entries(self._current(), list(photos.values()), replace)
         if not (readable := [photos[row] for row in job.run().kept_rows]):

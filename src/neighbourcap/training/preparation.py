@@ -11,6 +11,7 @@ from ..data.extraction import cache_features
 from ..data.neighbours import remember
 from ..data.new_extractor import new_extractor
 from ..data.processes import Processes
+from ..data.tagged_people import without_names
 from ..data.text.entries import text_tower_for, with_text
 from ..data.text.reading import Groups
 from ..errors import DataError, TrainingError
@@ -40,6 +41,7 @@ class Preparation:
         train, validation, start = _captioned(train_dataset), _captioned(eval_dataset), plan.start
         if not train:
             raise DataError("The training split has no captioned image.")
+        train = without_names(train)
         extractor = start.extractor if isinstance(start, CaptionModel) else new_extractor(start, train)
         config = start.config if isinstance(start, CaptionModel) else start
         metric = getattr(getattr(start, "memory", None), "metric", config.retrieval_metric)

@@ -1,9 +1,10 @@
-"""The JSON file that Google Takeout puts beside each photo, which holds the description that a person typed."""
+"""The JSON file that Google Takeout puts beside each photo, with its description and its people."""
 
 import json
 import os
 import re
 import unicodedata
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,25 @@ class TakeoutDescriptions:
             self._folder, self._descriptions = photo.parent, _descriptions_in(photo.parent)
         name = unicodedata.normalize("NFC", photo.name).casefold()
         return self._descriptions.get(name, self._descriptions.get(_EDITED.sub("", name), ""))
+
+
+def note_of(photo: Path) -> dict[str, Any]:
+    """One photo's JSON, or nothing. It lists no folder, so it costs the same in one of any size."""
+    name = unicodedata.normalize("NFC", photo.name).casefold()
+    notes = {photo_name(note, found["title"]).casefold(): found for note in notes_for(photo) if (found := _read(note))}
+    return notes.get(name) or notes.get(_EDITED.sub("", name), {})
+
+
+def notes_for(photo: Path, exists: Callable[[str], bool] = os.path.isfile) -> list[Path]:
+    """The JSON files that have one of the names which Takeout would give this photo's."""
+    folder, name = os.path.split(photo)
+    names, room = [], _LONGEST_NAME - len(".json")
+    for stem, suffix in map(os.path.splitext, dict.fromkeys([name, _EDITED.sub("", name)])):
+        for start, number in dict.fromkeys([(stem, ""), _NUMBERED.fullmatch(stem).groups("")]):  # type: ignore[union-attr]
+            wholes = (start + suffix + _ENDING, start + suffix, start)
+            names += [f"{whole[:cut]}{number}.json" for whole in wholes for cut in (room, None)]
+    paths = (os.path.join(folder, each) for each in dict.fromkeys(names))  # noqa: PTH118
+    return list(map(Path, filter(exists, paths)))
 
 
 def is_takeout(document: Any) -> bool:

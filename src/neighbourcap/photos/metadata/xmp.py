@@ -90,6 +90,12 @@ class Packet:
     def text(self, name: str) -> str:
         return next((item.text for item in self.items(name)), "")
 
+    def records(self, name: str) -> list[dict[str, str]]:
+        """The fields of each item of the outermost list in a property, by their bare names. A plain item's is ""."""
+        nodes = (each for node in self._properties.get(name, ()) for each in node.walk())
+        found = next((node for node in nodes if node.name in ("rdf:Bag", "rdf:Seq")), None)
+        return list(map(_fields_of, found.children if found else self._properties.get(name, ())))
+
     def digest(self, name: str) -> str:
         """Of what a property says, in whichever layout a program has saved it. Empty if there is none."""
         nodes = [each for node in self._properties.get(name, ()) for each in node.walk()]
@@ -203,6 +209,18 @@ def _named(name: str) -> str:
 
 def _items_of(node: _Node) -> list[_Node]:
     return [item for container in node.children for item in container.children] if node.children else [node]
+
+
+def _fields_of(item: _Node) -> dict[str, str]:
+    """A structure has three layouts: its fields are attributes, are elements, or are those of an rdf:Description."""
+    item = next((child for child in item.children if child.name == "rdf:Description"), item)
+    children = {
+        child.name: next((each.text for each in child.walk() if each.text.strip()), "") for child in item.children
+    }
+    fields = {
+        name.partition("}")[2]: text.strip() for name, text in (item.attributes | children).items() if "}" in name
+    }
+    return fields or {"": item.text}
 
 
 def _escaped(text: str) -> str:
