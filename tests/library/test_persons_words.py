@@ -281,3 +281,41 @@ def test_a_sidecar_of_keywords_does_not_hide_a_later_description(photo, source):
     assert stored(photo, XMP) == "Grandma."
     neighbourcap.undo_captions(photo)
     assert not place(photo, XMP).exists()
+
+
+@pytest.mark.parametrize(
+    ("first", "again", "left"),
+    [
+        ({"if_captioned": "append"}, {"if_captioned": "append"}, "A dog."),
+        ({"if_captioned": "append"}, {"keywords_only": True}, "A dog."),
+        ({"keywords_only": True}, {"keywords_only": True}, None),
+        ({"keywords_only": True}, {}, "A dog."),
+    ],
+)
+def test_our_copy_goes_with_a_description_that_is_deleted_from_the_photo(photo, first, again, left):
+    edit(photo, "-EXIF:ImageDescription=My old dog.")
+    run(photo, **XMP, **first)
+    assert "My old dog." in stored(photo, XMP)
+    edit(photo, "-EXIF:ImageDescription=")
+    run(photo, **XMP, **again, renew=True)
+    assert stored(photo, XMP) == left
+    assert b"My old dog" not in place(photo, XMP).read_bytes()
+    edit(photo, "-EXIF:ImageDescription=My old dog.")
+    run(photo, **XMP, **again, renew=True)
+    assert "My old dog." in stored(photo, XMP)
+
+
+@pytest.mark.parametrize("loss", ["Takeout's file", "another picture", "the sidecar's own"])
+def test_the_only_copy_of_a_description_that_nobody_deleted_stays(photo, loss):
+    note = photo.with_name("a.jpg.json")
+    if loss == "Takeout's file":
+        note.write_text('{"title": "a.jpg", "photoTakenTime": {}, "description": "My old dog."}')
+    else:
+        for file in [photo, *[place(photo, XMP)] * (loss == "the sidecar's own")]:
+            edit(file, "-XMP-dc:Description=My old dog.")
+    run(photo, **XMP, if_captioned="append")
+    note.unlink(missing_ok=True)
+    draw(photo, seed=int(loss == "another picture"))
+    for _ in range(2):
+        run(photo, **XMP, if_captioned="append", renew=True)
+        assert stored(photo, XMP) == "My old dog.\nA dog."

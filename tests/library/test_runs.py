@@ -1,9 +1,10 @@
 """What a renewal takes over from earlier runs."""
 
+import os
 from pathlib import Path
 
 import pytest
-from exif import description, needs_exiftool
+from exif import contents, description, needs_exiftool
 from photo_library import TXT, describe, draw, stored
 
 from neighbourcap import caption_photos
@@ -39,3 +40,27 @@ def test_appending_to_one_photo_does_not_spread_to_its_folder(photo, is_first):
         caption_photos(path, MODEL, **TXT, if_captioned=mode)
     caption_photos(photo.parent, renew=True)
     assert [stored(file, TXT).strip("\ufeff\n") == "Mine." for file in (photo, other)] == [False, True]
+
+
+@pytest.mark.parametrize("kind", [{"sidecar": "txt"}, {"sidecar": "xmp"}, {"embed": True}], ids=str)
+@needs_exiftool
+def test_a_linked_folder_is_written_only_if_it_is_named(captioner, photos, kind, caplog):
+    Path("album").mkdir()
+    Path("album/link").symlink_to(photos.absolute())
+    before = contents(photos)
+    assert caption_photos("album", captioner, **kind).skipped == 5
+    assert (contents(photos), f"Name {photos.resolve()} too." in caplog.text) == (before, True)
+    assert "--sidecar" not in caplog.text
+    assert caption_photos(["album", "album/link"], captioner, **kind).captioned == 5
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs permissions")
+@pytest.mark.parametrize(("folder", "file"), [(0o775, 0o664), (0o755, 0o644), (0o700, 0o600), (0o1777, 0o644)], ids=oct)
+def test_the_remembered_flags_are_as_open_as_their_folder(captioner, photos, folder, file):
+    runs = photos / ".neighbourcap/runs.json"
+    photos.chmod(folder)
+    (photos / "0.png").chmod(0o600)
+    for _ in range(2):
+        caption_photos(photos, captioner, sidecar="txt", renew=True)
+        assert runs.stat().st_mode & 0o777 == file
+        runs.chmod(0o600)  # as an earlier release left it

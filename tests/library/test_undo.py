@@ -165,3 +165,21 @@ def test_our_keywords_leave_iptc_where_a_program_has_copied_them(photo, is_renew
         assert tags(photo)["XMP-dc:Subject"] == ["Rome", "cat"]
     assert undo_captions(photo) == Undone(restored=1)
     assert tags(photo) == before
+
+
+@pytest.mark.parametrize("mode", ["append", "replace"])
+def test_a_sidecar_that_stays_hides_nothing_that_the_photo_says_by_now(photo, mode):
+    edit(photo, "-XMP-dc:Title=Old", "-EXIF:Copyright=Mine", "-IPTC:Keywords=Rome", "-XMP-dc:Description=My dog.")
+    run(photo, **XMP, keywords=True, if_captioned=mode)
+    edit(place(photo, XMP), "-XMP-xmp:Rating=4")
+    edit(photo, "-XMP-dc:Title=New")
+    said = []
+    assert undo_captions(photo.parent, on_changes=said.extend) == Undone(restored=1, changed_since=1)
+    assert [change.text for change in said if change.action == "keeps"] == ["since it also holds xmp:Rating"]
+    assert {name.partition(":")[2]: value for name, value in tags(place(photo, XMP)).items()} == {
+        "Rating": 4,
+        "Title": "New",
+        "Rights": "Mine",
+        "Subject": ["Rome"],
+        "Description": "My dog.",
+    }

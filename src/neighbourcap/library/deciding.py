@@ -10,7 +10,7 @@ from ..photos.metadata.mark import BY_HAND, Origin
 from ..photos.metadata.text_marks import on_first_line
 from ..photos.metadata.texts import Texts
 from ..photos.metadata.xmp import NOT_XML
-from .merging import following, marked, with_our_keywords, without_appended
+from .merging import following, marked, with_our_keywords, without_appended, without_theirs
 from .photo import Target
 from .sink import Row
 from .text_sidecar import TextSidecar
@@ -30,6 +30,12 @@ def keywords_of(row: Row) -> list[str]:
 
 def _names_of(row: Row) -> Iterable[str]:
     return (each["name"] for each in row.get("names") or ())
+
+
+def _lost_its_words(target: Target, picture: str) -> bool:
+    """Another picture under the same name lacks the description too, but nobody has deleted it."""
+    origins = filter(None, (target.mark.caption_origin, target.mark.keywords_origin))
+    return target.has_deleted_words and not any(each.shows_another_picture(Origin("", picture)) for each in origins)
 
 
 @dataclass(frozen=True)
@@ -69,7 +75,8 @@ class Writing:
     def wants_caption(self, target: Target, picture: str) -> bool:
         if self.keywords_only:
             return self.renews_captions and self._is_due(target, picture)
-        return self._takes_their_place(target) or self._is_due(target, picture) or self._is_vacant(target)
+        is_vacant = self._is_vacant(target) or (self.renew and _lost_its_words(target, picture))
+        return self._takes_their_place(target) or self._is_due(target, picture) or is_vacant
 
     def wants_keywords(self, target: Target, picture: str) -> bool:
         """A photo that a person has described or corrected gets none, unless they were asked for by themselves."""
@@ -85,6 +92,8 @@ class Writing:
         if not wants_caption and not wants_keywords:
             return self.tidied(target, picture)
         new, origin = target.start(wants_keywords), Origin(self.source, picture)
+        if wants_caption and _lost_its_words(target, picture):
+            new = without_theirs(new)
         if wants_caption:
             new = self._captioned(new, target, row["caption"].removeprefix(self.lead).strip())
             new = marked(new, caption_origin=origin)
@@ -146,6 +155,7 @@ class Writing:
     def _captioned(self, texts: Texts, target: Target, caption: str) -> Texts:
         is_renewal = target.is_unedited and not self._takes_their_place(target)
         theirs = "" if self.if_captioned == "replace" and not is_renewal else target.own_words
+        theirs = "" if target.mark.theirs and not (texts.mark and texts.mark.theirs) else theirs  # deleted since
         ours = (lead := self.lead_for(target)) + caption
         if plain(caption) in plain(theirs):  # as when a tool has removed our mark
             whole = theirs
@@ -161,6 +171,8 @@ class Writing:
         return self.renew or target.mark.caption_origin.shows_another_picture(Origin("", picture))
 
     def _corrected(self, texts: Texts, target: Target, picture: str) -> Texts:
+        if self.renew and _lost_its_words(target, picture):
+            return target.noted(without_theirs(texts))
         is_ours = isinstance(target.place, XmpSidecar) and (target.texts.xmp is None or target.mark.created)
         if is_ours and not (target.texts.caption or DESCRIPTION in target.mark.wrote) and target.own_words:
             return target.captioned(texts, target.own_words, target.own_words, "")  # or it would hide those

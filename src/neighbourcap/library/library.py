@@ -237,12 +237,13 @@ class Library:
 
     def _check_allowed(self, target: Target) -> None:
         path = target.place.path
-        real, beside = Path(os.path.realpath(path)), Path(os.path.realpath(path.parent))
+        real = Path(os.path.realpath(path))
         if managed := managed_folder_of(path):
             raise ValueError(f"it is in {managed}, which belongs to another program")
-        is_linked = isinstance(target.place, InsidePhoto) or real.parent != beside
-        if is_linked and real != path and self._real_roots.isdisjoint(real.parents):
-            raise ValueError(f"a link leads to it, and it is {real}, outside the folders that you named")
+        if real != path.absolute() and self._real_roots.isdisjoint(real.parents):
+            cause = f"a link leads to it, and it is outside the folders that you named. Name {real.parent} too"
+            # A sidecar would lie beside a linked photo, but inside a linked folder.
+            raise ValueError(cause) if path.is_symlink() else ImageError(f"{path} is left as it is: {cause}.")
         is_new = target.version is None and path.name == f"{target.file.name}.xmp"
         if is_new and target.file.name in self._edited_in_darktable(path.parent):
             raise ValueError(
@@ -258,7 +259,7 @@ class Library:
         named = set(self.roots).intersection(file.parents)
         for folder in {file.parent, *named}:
             with suppress(OSError, ValueError):  # the marks still keep a renewal from stripping anything
-                runs.remember(folder, file, self._places, self.flags, bool(named) and not self.only_marked)
+                runs.remember(folder, self._places, self.flags, bool(named) and not self.only_marked)
 
     def _report(self, changes: Sequence[Change]) -> None:
         if changes and self._on_changes:

@@ -98,6 +98,16 @@ def without_appended(texts: Texts) -> Texts:
     return texts
 
 
+def without_theirs(texts: Texts) -> Texts:
+    """Our fields lose a person's part of the caption, and go if that was all of it."""
+    if rest := texts.caption.removeprefix((texts.mark or Mark()).theirs).strip():
+        return following(texts, rest, "", "")
+    for name in [name for name in (DESCRIPTION, *COPIES) if texts.is_ours(name)]:
+        original = texts.original(name)
+        texts = leaving(name, Texts({} if original is None else {name: original}), texts)
+    return marked(texts, theirs="")
+
+
 def with_hidden_keywords(texts: Texts, hidden: Sequence[Texts], begins_lists: bool) -> Texts:
     """Tools read only the first list that they find. So one that we begin holds the words that it hides."""
     mark, lists = texts.mark or Mark(), dict(texts.lists)

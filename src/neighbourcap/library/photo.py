@@ -63,6 +63,20 @@ class Target:
         known = (*self.mark.seen, text_digest(caption), text_digest(self.mark.theirs))
         return next((text for text in self._persons_texts() if text_digest(text) not in known), "")
 
+    @cached_property
+    def has_deleted_words(self) -> bool:
+        """Whether this sidecar holds our copy of a description that a person has since deleted from the photo."""
+        is_copy = self.mark.theirs_is_copy and self.mark.mode != BY_HAND and self.texts.is_ours(DESCRIPTION)
+        if not (is_copy and self.insides) or self.is_up_to_date or self.correction:
+            return False
+        # Deleting a caption of ours asks for a new one, and not for the loss of what it had joined.
+        return not any(each.own_words or (each.mark and each.mark.wrote) for each in map(_read, self.insides))
+
+    @property
+    def hidden_words(self) -> str:
+        """A person's description in the files that this sidecar hides."""
+        return next(filter(None, (_read(place).own_words for place in (*self.hidden, *self.insides))), "")
+
     @property
     def own_words(self) -> str:
         """What a person has written about the photo: here, or if this place is empty, in another."""
@@ -110,7 +124,15 @@ class Target:
             *(self.mark.seen if self.is_up_to_date else ()),
             *map(text_digest, filter(None, [*self._persons_texts(), *codes, self.mark.theirs])),
         ]
-        return marked(texts, seen=tuple(dict.fromkeys(seen)), basis=self.basis())
+        mark = texts.mark or Mark()
+        is_copy = bool(mark.theirs) and isinstance(self.place, XmpSidecar) and DESCRIPTION not in mark.before
+        if self.is_up_to_date:
+            is_copy &= self.mark.theirs_is_copy
+        else:
+            is_copy = is_copy and any(plain(_read(each).own_words) == plain(mark.theirs) for each in self.insides)
+        if self.mark.theirs_is_copy and not mark.theirs and self.has_deleted_words:  # they may be typed again
+            seen = [each for each in seen if each != text_digest(self.mark.theirs)]
+        return marked(texts, seen=tuple(dict.fromkeys(seen)), basis=self.basis(), theirs_is_copy=is_copy)
 
     def _persons_texts(self) -> list[str]:
         found = []

@@ -127,7 +127,8 @@ def share_like(model: Path, new: Path) -> None:
     """Whoever may read or write `model` may do so with `new`, and nobody else."""
     status = model.stat()
     _chown(new, status)
-    mode = stat.S_IMODE(status.st_mode) if model.is_dir() else status.st_mode & 0o666 | 0o600
+    rights = 0o644 if status.st_mode & stat.S_ISVTX else 0o666  # in a sticky folder, a file is its owner's alone
+    mode = stat.S_IMODE(status.st_mode) if new.is_dir() else status.st_mode & rights | 0o600
     with suppress(OSError):  # not every file system has permissions
         new.chmod(mode if new.stat().st_gid == status.st_gid else mode & ~0o070 | (mode & 0o007) << 3)
 

@@ -12,6 +12,7 @@ from ..errors import SettingError, StorageError
 from ..photos.metadata.text_marks import MARKS_FOLDER
 from ..storage import read_json
 from .photo_finder import PLACES, folders_in
+from .replacing import share_like
 from .text_sidecar import store_hidden
 
 logger = logging.getLogger(__name__)
@@ -34,10 +35,8 @@ def runs_path(folder: Path) -> Path:
     return folder / MARKS_FOLDER / "runs.json"
 
 
-def remember(
-    folder: Path, photo: Path, places: Collection[str] | None, flags: Mapping[str, Any], is_for_all: bool
-) -> None:
-    """A flag that isn't given again stays as it was. The file is as private as `photo`.
+def remember(folder: Path, places: Collection[str] | None, flags: Mapping[str, Any], is_for_all: bool) -> None:
+    """A flag that isn't given again stays as it was. The file is open to the same people as `folder`.
 
     What was asked for single photos never spreads to the rest of their folder.
     """
@@ -52,7 +51,9 @@ def remember(
             new[place] = earlier | given | {_ONLY_MARKED: True}
     if old | new != old:
         text = json.dumps({"format_version": _VERSION, "places": old | new}, indent=2)
-        store_hidden(runs_path(folder), text, photo)
+        store_hidden(runs_path(folder), text, folder)
+    if not runs_path(folder).stat().st_mode & 0o077:  # earlier releases made it as private as any one photo
+        share_like(folder, runs_path(folder))
 
 
 def _for_all(flags: Flags) -> Flags:

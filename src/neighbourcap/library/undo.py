@@ -19,13 +19,13 @@ from ..photos.metadata.xmp import NAMESPACES
 from .inputs import AnyPaths, Input, check_paths, is_folder, paths_of, place_of
 from .library import Library
 from .photo import Target
-from .photo_finder import folders_in, marked_text_files
+from .photo_finder import XMP, folders_in, marked_text_files
 from .place import Place
 from .read_back import mapped
 from .replacing import left_alone, remove_if_abandoned
 from .runs import runs_path
 from .text_sidecar import TextSidecar
-from .undoing import Change, kept_by_undo, undone
+from .undoing import Change, kept_by_undo, left_standing, undone
 from .xmp_sidecar import XmpSidecar
 
 logger = logging.getLogger(__name__)
@@ -77,7 +77,7 @@ class _Undo:
         if self._library.reader is None and _is_marked(item.file):
             PhotoReader(f"Undoing {item.path}")  # which says how to install it
         for place, file in self._library.finder.places_of(item):
-            self._undo(place, file)
+            self._undo(place, file, item)
             if isinstance(place, TextSidecar) and (mark := place.stray_mark):
                 self._seen.add(place_of(str(mark.parent.parent / mark.stem)))
         return None
@@ -85,7 +85,7 @@ class _Undo:
     def sidecar(self, place: XmpSidecar | TextSidecar) -> None:
         self._undo(place, place.path)
 
-    def _undo(self, place: Place, photo: Path) -> None:
+    def _undo(self, place: Place, photo: Path, item: Input | None = None) -> None:
         if (name := place_of(str(place.path))) in self._seen:
             return
         self._seen.add(name)
@@ -95,6 +95,9 @@ class _Undo:
             target = Target(place, photo)
             if target.texts.mark:
                 new = self._without_first_copies(undone(target.texts), target)
+                if new.xmp and target.mark.created and isinstance(place, XmpSidecar):
+                    target = self._with_its_photo(target, item)
+                    new = left_standing(target.start(False) if target.insides else target.texts, target.hidden_words)
                 changes = self._library.write(target, new)
                 kept = list(kept_by_undo(place.path, target.texts, new))
                 self.counts.restored += 1
@@ -104,6 +107,12 @@ class _Undo:
                     logger.warning("The release that wrote %s didn't keep any text that it replaced.", place.path)
         except ImageError as error:
             self.skip(error)
+
+    def _with_its_photo(self, sidecar: Target, item: Input | None) -> Target:
+        with suppress(ImageError):  # another of the photo's files may be damaged
+            targets = self._library.finder.photo(item, [XMP], with_picture=False).targets if item else ()
+            return next((each for each in targets if each.place == sidecar.place), sidecar)
+        return sidecar
 
     def _without_first_copies(self, new: Texts, target: Target) -> Texts:
         """Format 1 didn't note that it had made a sidecar. One that only repeats its photo was made by it."""

@@ -13,6 +13,7 @@ from .merging import marked, without_our_keywords
 
 _WRITTEN = (DESCRIPTION, *COPIES, ALT_TEXT)
 _ABOUT_THE_CAPTION = ("wrote", "before", "theirs", "seen", "mode", "prefix", "caption_origin", "was_taught")
+_ABOUT_THE_CAPTION += ("theirs_is_copy",)
 _PHOTO_MANAGERS = ("darktable:history", "darktable:xmp_version", "crs:", "digiKam:ColorLabel", "digiKam:PickLabel")
 
 
@@ -64,6 +65,15 @@ def undone(texts: Texts) -> Texts:
     return Texts.of(None if was_ours and not list(xmp) else xmp, older_fields, older_lists)
 
 
+def left_standing(texts: Texts, description: str) -> Texts:
+    """`undone`, for a sidecar of ours that stays. It goes on hiding the photo's own texts, so it keeps their copies."""
+    mark = texts.mark or Mark()
+    if description and mark.mode != BY_HAND:
+        shown = [name for name in (DESCRIPTION, *COPIES) if texts.is_ours(name)]
+        texts = marked(texts, before={**dict.fromkeys(shown, description), **mark.before})
+    return undone(marked(texts, copied={}, copied_keywords=dict.fromkeys(mark.copied_keywords, ())))
+
+
 def kept_by_undo(file: Path, old: Texts, new: Texts) -> Iterator[Change]:
     """What a person has made of our texts, or has added to a sidecar of ours."""
     mark = old.mark or Mark()
@@ -74,7 +84,7 @@ def kept_by_undo(file: Path, old: Texts, new: Texts) -> Iterator[Change]:
             replaced = readable(mark.before.get(name, ""))
             note = f" (before neighbourcap wrote: {replaced})" if replaced else ""
             yield Change(file, "keeps", name, f"{new.text(name) or 'no text'}{note}")
-    others = [name.rpartition("}")[2] for name in new.xmp or () if name not in mark.wrote]
+    others = [name.rpartition("}")[2] for name in undone(old).xmp or () if name not in mark.wrote]
     if others and mark.created and file.suffix.lower() == ".xmp":
         yield Change(file, "keeps", "the file", f"since it also holds {', '.join(others)}")
 

@@ -33,6 +33,7 @@ class Mark:
     wrote: Mapping[str, str] = field(default_factory=dict)  # for each field, a digest of the text that we left there
     before: Mapping[str, str] = field(default_factory=dict)  # what those fields held, if anything
     theirs: str = ""  # the part of that caption which is a person's
+    theirs_is_copy: bool = False  # in a sidecar: that part is the description inside the photo
     seen: Words = ()  # digests of the texts by people that the photo had then, by which a new one is noticed
     mode: str = ""  # the `if_captioned` that wrote the caption, or `BY_HAND`
     prefix: str = ""
