@@ -33,7 +33,7 @@ def check_format(kind: str, version: object, where: object) -> None:
         )
 
 
-def digest_bytes(content: bytes | bytearray) -> str:
+def digest_bytes(content: bytes | bytearray | memoryview) -> str:
     return xxhash.xxh3_128_hexdigest(content)
 
 

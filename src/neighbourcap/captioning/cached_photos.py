@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -41,6 +42,12 @@ class CachedPhotos:
         with self._giving_up_storing():
             if reader.takes_photos:
                 self._caches = {name: FeatureCache(spec, cache_dir) for name, spec in self._specs.items()}
+
+    @property
+    def folder(self) -> Path | None:
+        """Of the cache of the regions that the memory is searched by."""
+        cache = self._caches.get(self._reader.main.extractor.spec.fingerprint)
+        return None if cache is None else cache.folder
 
     def close(self) -> None:
         self.known.save()

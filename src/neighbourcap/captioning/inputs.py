@@ -1,18 +1,15 @@
 """What the pipeline takes: one image, or a stream of them."""
 
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import datasets
 import torch
 from transformers.pipelines.pt_utils import KeyDataset
 
 from ..errors import DataError
 from ..photos.region_files import read_regions
-
-_TABLES = (datasets.Dataset, datasets.IterableDataset)
-_COLUMNS = (datasets.Column, datasets.IterableColumn)
 
 
 def as_stream(inputs: Any) -> Iterable[Any] | None:
@@ -20,23 +17,33 @@ def as_stream(inputs: Any) -> Iterable[Any] | None:
 
     A data set's photos come undecoded, so that they get the limits, formats and messages of any other photo.
     """
+    kinds: Any = (Iterator, torch.utils.data.Dataset)
+    if datasets := sys.modules.get("datasets"):  # it takes a second to import, and who has a data set has done that
+        inputs = _undecoded(inputs, datasets)
+        kinds += (datasets.Dataset, datasets.IterableDataset, datasets.Column, datasets.IterableColumn)
+    return inputs if isinstance(inputs, kinds) and not hasattr(inputs, "read") else None
+
+
+def _undecoded(inputs: Any, datasets: Any) -> Any:
     if isinstance(inputs, datasets.DatasetDict | datasets.IterableDatasetDict):
         raise DataError(f"Choose one split of the data set: {', '.join(map(str, inputs))}.")
     table, column = inputs, None
-    if isinstance(inputs, (*_COLUMNS, KeyDataset)):
+    if isinstance(inputs, datasets.Column | datasets.IterableColumn | KeyDataset):
         table, column = (
             (inputs.dataset, inputs.key) if isinstance(inputs, KeyDataset) else (inputs.source, inputs.column_name)
         )
     # A transform of the user's own expects decoded photos.
-    if isinstance(table, _TABLES) and getattr(table, "format", {}).get("type") != "custom":
+    if (
+        isinstance(table, datasets.Dataset | datasets.IterableDataset)
+        and getattr(table, "format", {}).get("type") != "custom"
+    ):
         photos = [name for name, kind in (table.features or {}).items() if isinstance(kind, datasets.Image)]
         if column is None and "features" not in (table.features or {}):
             column = photos[0] if len(photos) == 1 and "image" not in table.features else "image"
         if column in photos:
             plain = table.select_columns([column]).with_format(None).cast_column(column, datasets.Image(decode=False))
             return (row[column] for row in plain)
-    is_stream = isinstance(inputs, (Iterator, *_TABLES, *_COLUMNS, torch.utils.data.Dataset))
-    return inputs if is_stream and not hasattr(inputs, "read") else None
+    return inputs
 
 
 def is_encoded(item: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import shutil
 
 from ..errors import SettingError, unknown_choice
 
@@ -27,9 +28,11 @@ def run(args: argparse.Namespace) -> int:
             if args.all or cache["id"] in args.ids or cache["backbone"] in args.ids:
                 prune_cache(cache["id"], args.cache_dir)
         if caches:
+            from ..library.finished import FOLDER
             from ..photos.cache.known_photos import KnownPhotos
 
             KnownPhotos(args.cache_dir).forget_missing_files()
+            shutil.rmtree(cache_root(args.cache_dir) / FOLDER, ignore_errors=True)
     caches = list(list_caches(args.cache_dir))
     total = sum(cache["bytes"] for cache in caches)
     print(json.dumps({"folder": str(cache_root(args.cache_dir)), "bytes": total, "caches": caches}, indent=2))

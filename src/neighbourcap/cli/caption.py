@@ -2,11 +2,13 @@
 
 import argparse
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ..errors import SettingError
+from ..starting import importing_libraries
 from ._model_options import add_model_arguments, model_options
 from ._printing import print_rows
 from ._writing_options import add_writing_arguments, print_changes, writing_options
@@ -43,13 +45,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..captioning.evidence import doubt_of
-    from ..library.captioning import caption_photos
-    from ..library.deciding import keywords_of
-
-    writes = args.sidecar or args.embed or (args.renew and not args.output)
+    writes = bool(args.sidecar or args.embed or (args.renew and not args.output))
     if not writes and args.if_captioned not in (None, "skip"):
         raise SettingError("--if_captioned is about the photos' own captions, so it needs --sidecar or --embed.")
+    if args.dry_run or not (writes or args.output) or os.environ.get("WORLD_SIZE", "1") != "1":
+        return _caption(args, writes, None)
+    from ..library.finished import Finished
+
+    request = {name: value for name, value in vars(args).items() if name not in ("run", "parser")}
+    depends_on_model = bool(args.renew or args.output)
+    # A text file's mark may lie in the folder that it was moved from.
+    by_folder = not depends_on_model and args.sidecar in (None, "xmp")
+    finished = Finished(request, args.paths, args.output, by_folder, depends_on_model)
+    if photos := finished.photos_if_all_are():
+        return _summed_up(args, writes, 0, photos, 0)
+    with finished.recording():
+        return _caption(args, writes, finished)
+
+
+def _caption(args: argparse.Namespace, writes: bool, finished: Any) -> int:
+    with importing_libraries():
+        from ..captioning.evidence import doubt_of
+        from ..library.captioning import caption_photos
+        from ..library.deciding import keywords_of
+
     prints_keywords, doubted = args.keywords_only or (args.keywords and not writes), 0
 
     def show(rows: Sequence[Mapping[str, Any]]) -> None:
@@ -78,12 +97,17 @@ def run(args: argparse.Namespace) -> int:
         batch_size=args.batch_size,
         on_rows=show,
         on_changes=print_changes if args.dry_run else None,
+        _finished=finished,
     )
     if doubted > _MOST_WARNINGS:
         logger.warning("%d captions in all are doubtful. `neighbourcap demo` shows those first.", doubted)
-    if args.output or writes or counts.skipped:
+    return _summed_up(args, writes, counts.captioned, counts.already_done, counts.skipped)
+
+
+def _summed_up(args: argparse.Namespace, writes: bool, captioned: int, already_done: int, skipped: int) -> int:
+    if args.output or writes or skipped:
         where = "done" if args.keywords_only else "had a caption" if writes else f"in {args.output}"
-        earlier = f", {counts.already_done} already {where}" if counts.already_done else ""
+        earlier = f", {already_done} already {where}" if already_done else ""
         done = "would be " * args.dry_run + ("given keywords" if args.keywords_only else "captioned")
-        logger.info("%d %s%s, %d skipped.", counts.captioned, done, earlier, counts.skipped)
-    return SOME_SKIPPED if counts.skipped else 0
+        logger.info("%d %s%s, %d skipped.", captioned, done, earlier, skipped)
+    return SOME_SKIPPED if skipped else 0

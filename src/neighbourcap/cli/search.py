@@ -4,6 +4,7 @@ import argparse
 import logging
 from pathlib import Path
 
+from ..starting import importing_libraries
 from ._model_options import _device, _positive, _precision
 from ._printing import print_rows
 
@@ -24,8 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..captioning.reader import Reader
-    from ..library.search import PhotoIndex, check_search
+    with importing_libraries():
+        from ..captioning.reader import Reader
+        from ..library.search import PhotoIndex, check_search
 
     check_search(args.query, args.paths, args.top)  # before the model, which takes a while to load
     options = {name: getattr(args, name) for name in ("revision", "memory", "backbone_precision", "device")}

@@ -18,6 +18,7 @@ from ..memory.folder import why_read_only
 from ..models.stored_files import STARTER, STARTER_FOLDER
 from ..storage import digest_json
 from .deciding import Writing
+from .finished import Finished
 from .inputs import AnyPaths, Input, check_paths, paths_of
 from .job import Counts, Job
 from .library import Library, places_for
@@ -53,6 +54,7 @@ def caption_photos(
     batch_size: int = 16,
     on_rows: Callable[[Sequence[Row]], None] | None = None,
     on_changes: Callable[[Sequence[Change]], None] | None = None,
+    _finished: Finished | None = None,  # the command's, which asks it before this module is imported
     **options: Any,
 ) -> Counts:
     """Caption photos into sidecars, into their own metadata or into a table. A second call does only what is new.
@@ -91,7 +93,9 @@ def caption_photos(
     writing = {"keywords": keywords or None, "keywords_only": keywords_only or None, "prefix": prefix}
     given = {**writing, "if_captioned": if_captioned, "model": model, **options}
     given = {name: value for name, value in given.items() if value is not None}
-    job = Job(roots, output=table, renew=renew, batch_size=batch_size, strict=strict, on_rows=on_rows)
+    job = Job(
+        roots, output=table, renew=renew, batch_size=batch_size, strict=strict, on_rows=on_rows, finished=_finished
+    )
     runs, total = _runs(roots, places, table, given) if renew else [Run(places, {}, set())], Counts()
     for run in runs:
         if earlier := " ".join(filter(None, map(_as_flag, run.flags.items()))):
@@ -115,6 +119,8 @@ def caption_photos(
 
 
 def _carry_out(job: Job, library: Library, flags: Flags) -> Counts:
+    if job.finished:
+        job.finished.watch(flags)
     pipe = as_pipeline(**{name: value for name, value in flags.items() if name not in _WRITING})
     rules, remembered, has_keywords = library.writing, flags_to_remember(flags, pipe), "keywords" in pipe.reports
     table = Path(job.output) if job.output else None
@@ -123,14 +129,20 @@ def _carry_out(job: Job, library: Library, flags: Flags) -> Counts:
     if (rules.keywords or rules.keywords_only) and not has_keywords:
         logger.warning("This model finds no keywords, so only taught names are written as such.")
     with _copy_of(table) if table and library.dry_run else nullcontext(table) as written:
-        return replace(
+        job = replace(
             job,
             output=written,
             columns=["evidence", *["names"] * pipe.reader.has_names, *["keywords"] * (rules.keywords and has_keywords)],
             flags=stored_flags(remembered, table.parent) if table else {},
             lead=rules.lead,
             on_rows=partial(_pass_on, library, job.on_rows),
-        ).run(pipe)
+        )
+        counts = job.run(pipe)
+    if job.finished:
+        library.look_anew()
+        photos, skipped = counts.captioned + counts.already_done, counts.skipped + len(library.failed)
+        job.finished.settle(photos, skipped, partial(job.left_to_do, pipe))
+    return counts
 
 
 @contextmanager

@@ -3,11 +3,12 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from ..data.coco_ids import image_id_of
 from ..errors import DataError, SettingError
-from ..photos.folders import walk_files
+from ..photos.folders import walk_files, walk_paths
 from ..photos.images import IMAGE_SUFFIXES
 from ..photos.input import Input
 from ..photos.raw_pairs import RawPairs
@@ -32,8 +33,14 @@ def each_input(
     """Each photo once, by however many paths it is reached."""
     pairs, seen = RawPairs(), set[str]()
     for root in roots:
-        for item in find_inputs(root, takes_photos=takes_photos, on_error=on_error, pairs=pairs):
-            if (place := place_of(item.path)) not in seen:
+        items = find_inputs(root, takes_photos=takes_photos, on_error=on_error, pairs=pairs)
+        if len(roots) == 1 and takes_photos and is_folder(root):  # a walk enters no folder twice
+            yield from items
+            return
+        real = lru_cache(maxsize=1)(os.path.realpath)
+        for item in items:
+            folder, name = os.path.split(item.path)
+            if (place := f"{real(folder)}/{name}") not in seen:
                 seen.add(place)
                 yield item
 
@@ -77,7 +84,10 @@ def find_inputs(
 
     found = passed_over = 0
     example: Path | None = None
-    for file in walk_files(path, unlisted):
+    for text in walk_paths(path, unlisted):
+        if text.endswith(_SIDECAR_SUFFIXES):  # they may be half of all files, and making a path takes long
+            continue
+        file = Path(text)
         if _is_photo(file) if takes_photos else is_region_file(file):
             found += 1
             if not takes_photos:

@@ -4,8 +4,9 @@ import logging
 import os
 from collections import deque
 from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from ..errors import DataError, ImageError, SettingError
 from ..photos.input import Input, OnUnreadable
 from ..storage import digest_json
 from .drive_watch import DriveWatch
+from .finished import Finished
 from .formats import COLUMNS, EVIDENCE_COLUMNS
 from .inputs import check_paths, count_photos, each_input
 from .sharding import Crew, Results, launched_processes
@@ -50,6 +52,7 @@ class Job:
     batch_size: int = 16
     strict: bool = False
     on_rows: Callable[[Sequence[Row]], None] | None = None
+    finished: Finished | None = None
 
     def run(self, pipe: CaptionPipeline) -> Counts:
         """Under `accelerate launch` every process must make this call. The main one gets all the rows and counts."""
@@ -69,7 +72,7 @@ class Job:
             stack.callback(crew.dismiss)
             check_paths(roots)
             sinks = [stack.enter_context(self._table(pipe, photos))] if self.output else []
-            tally = _Tally(roots, self.folders, [*sinks, *self.sinks], self.strict)
+            tally = _Tally(roots, self.folders, [*sinks, *self.sinks], self.strict, self.finished)
             items = stack.enter_context(closing(tally.pending(takes_photos)))
             batches = (crew.rounds if processes.count > 1 else caption)(items, tally.unreadable)
             for results in filter(None, stack.enter_context(closing(batches))):
@@ -81,6 +84,24 @@ class Job:
             kind = "photos" if takes_photos else "region files (.tsv, .npz or .npy)"
             raise DataError(f"Found no {kind} in {', '.join(map(str, roots))}.")
         return tally.counts
+
+    def left_to_do(self, pipe: CaptionPipeline, among: Collection[str] | None) -> tuple[int, set[str]]:
+        """How many inputs there are, and the real folders in which another run would have work or a failure."""
+        count, left, real = 0, set[str](), lru_cache(maxsize=1)(os.path.realpath)
+        with ExitStack() as stack:
+            photos = stack.enter_context(closing(CachedPhotos(pipe.reader)))
+            sinks = [stack.enter_context(self._table(pipe, photos))] if self.output else []
+            roots = list(map(Path, self.paths))
+            items = each_input(roots, lambda folder, _: left.add(real(folder)), pipe.reader.takes_photos)
+            for item in tqdm(items, "Checking", unit="image", delay=2, leave=False, disable=None):
+                if self.folders is None or item.file.parent in self.folders:
+                    count, folder = count + 1, real(item.file.parent)
+                    if (among is None or folder in among) and folder not in left:
+                        left.add(folder)
+                        with suppress(ImageError):
+                            if all(sink.holds(item) for sink in (*sinks, *self.sinks)):
+                                left.remove(folder)
+        return count, left
 
     def _table(self, pipe: CaptionPipeline, photos: CachedPhotos) -> Any:
         fingerprints, columns = pipe.fingerprints(), list(COLUMNS)
@@ -106,8 +127,14 @@ class _Tally:
     """Finds what the sinks lack, counts what is bad or done, and stops when a drive is gone."""
 
     def __init__(
-        self, roots: list[Path], folders: Collection[Path] | None, sinks: Sequence[Sink], strict: bool
+        self,
+        roots: list[Path],
+        folders: Collection[Path] | None,
+        sinks: Sequence[Sink],
+        strict: bool,
+        finished: Finished | None,
     ) -> None:
+        self._finished = finished
         self._roots, self._folders, self._sinks, self._strict = roots, folders, sinks, strict
         self._lacking: dict[Input, list[bool]] = {}  # for each input that is under way, and each sink
         self._unread: deque[Input] = deque()
@@ -119,6 +146,9 @@ class _Tally:
         total = count_photos(self._roots) if takes_photos else None  # counting region rows would read gigabytes twice
         with tqdm(items, total=total, desc="Captioning", unit="image", delay=2, leave=False, disable=None) as bar:
             for item in bar:
+                if self._finished and self._finished.holds(item.file):
+                    self.counts.already_done += 1
+                    continue
                 try:
                     lacking = [not sink.holds(item) for sink in self._sinks]
                 except ImageError as error:
@@ -127,6 +157,7 @@ class _Tally:
                 if lacking and not any(lacking):
                     self.counts.already_done += 1
                 else:
+                    self._doubt(item.file)
                     self._lacking[item] = lacking
                     self._unread.append(item)
                     yield item
@@ -139,12 +170,17 @@ class _Tally:
         self.skip(item.file, error)
 
     def skip(self, file: Path, error: DataError) -> None:
+        self._doubt(file)
         self.drives.note_failure(file, error.__cause__)
         if self._strict:
             raise error
         self.counts.skipped += 1
         with tqdm.external_write_mode():
             logger.warning("Skipped. %s", error)
+
+    def _doubt(self, file: Path) -> None:
+        if self._finished:
+            self._finished.doubt(file)
 
     def store(self, results: Results) -> None:
         lacking = [self._lacking.pop(item) for item, _ in results]

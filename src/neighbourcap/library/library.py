@@ -93,14 +93,18 @@ class Library:
 
     def __exit__(self, *_: object) -> None:
         self._writers.shutdown(cancel_futures=True)
-        if "finder" in vars(self):
-            self.finder.known.save()
+        self.look_anew()
         if self.reader:
             self.reader.close()
 
     @cached_property
     def finder(self) -> PhotoFinder:
         return PhotoFinder(self.roots, self.reader, tidies=not self.dry_run)
+
+    def look_anew(self) -> None:
+        """Forget what was seen of the folders."""
+        if finder := vars(self).pop("finder", None):
+            finder.known.save()
 
     def inputs(self, on_error: Callable[[Path, DataError], None]) -> Iterator[Input]:
         return each_input(self.roots, on_error)

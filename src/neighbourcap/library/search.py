@@ -17,6 +17,7 @@ from ..memory.memory import NeighbourMemory
 from ..memory.names.background import Whitening
 from ..models.stored_files import open_memory
 from ..photos.text_tower import TextTower
+from .indexing import indexed_keys
 from .inputs import AnyPaths, Input, check_paths, each_input, paths_of
 from .likeness import Keys, NameScorer
 from .search_query import Query, check_query, read_query
@@ -102,15 +103,11 @@ class PhotoIndex:
 
     @cached_property
     def _photos(self) -> tuple[list[str], Keys]:
-        paths, keys = [], bytearray()
-        with closing(CachedPhotos(self.reader)) as photos:
-            found = photos.read(self._inputs(), self._skip)
-            for item, image in tqdm(found, "Reading photos", unit="photo", delay=2, leave=False, disable=None):
-                paths.append(item.path)
-                keys += self.reader.key_of(image).tobytes()
+        items, keys = indexed_keys(self.reader, self.roots, self._inputs(), self._skip)
+        paths = [item.path for item in items]
         if not paths:
             raise DataError(f"Found no {'readable ' * bool(self.skipped)}photos in {', '.join(map(str, self.roots))}.")
-        return paths, Keys(np.frombuffer(keys, np.float32).reshape(len(paths), -1))
+        return paths, Keys(keys)
 
     def _inputs(self) -> Iterator[Input]:
         return each_input(self.roots, self._skip, self.reader.takes_photos)

@@ -1,4 +1,4 @@
-"""Captioning several batches at once, where writing captions takes longer than reading photos, as in a renewal.
+"""Captioning several batches at once, where writing captions takes a good part of the time, as in a renewal.
 
 A search is thousands of small steps, which neither torch's threads nor Python's can share. So each core gets a
 process. Only Linux can start one safely as a copy of this one, which takes no time and shares the model's memory.
@@ -29,7 +29,7 @@ from ..photos.input import Input
 
 Batch = list[tuple[Input, PreparedImage]]
 Way = tuple[Reader, Writer, Settings]
-_SECONDS_ALONE, _LEAST_SHARE = 2.0, 0.35  # of the time that writing captions must have taken
+_SECONDS_ALONE, _LEAST_SHARE = 2.0, 0.15  # of the time that writing captions must have taken
 _MOST_WORKERS = 16  # one process reads and stores for all of them
 _way: Any = None  # in a worker
 

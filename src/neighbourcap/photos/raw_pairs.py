@@ -16,7 +16,7 @@ class RawPairs:
     """It remembers the folder that it was last asked about, so ask about one folder's files in a row."""
 
     def __init__(self) -> None:
-        self._folder: Path | None = None
+        self._folder: str | None = None
         self._photos: dict[str, list[str]] = {}
 
     def files_of(self, file: Path) -> tuple[Path, ...]:
@@ -24,8 +24,8 @@ class RawPairs:
         suffix = file.suffix.lower()
         if suffix not in RAW_SUFFIXES and suffix not in _JPEG_SUFFIXES:
             return (file,)
-        if file.parent != self._folder:
-            self._folder, self._photos = file.parent, _pairs_in(file.parent)
+        if (folder := str(file).removesuffix(file.name)) != self._folder:  # much quicker than comparing parents
+            self._folder, self._photos = folder, _pairs_in(file.parent)
         return tuple(map(file.with_name, self._photos.get(file.name, ()))) or (file,)
 
 

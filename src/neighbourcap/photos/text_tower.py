@@ -9,6 +9,7 @@ import torch
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from ..errors import SettingError
+from ..starting import making_many_objects
 from .acceleration.cores import on_own_cores
 from .acceleration.quick_layers import quicken
 from .acceleration.siglip import QuickEncoder
@@ -53,7 +54,7 @@ class TextTower:
     def _parts(self) -> tuple[Any, Any]:
         name = str(self.spec.backbone)
         announce_whole(name, self._options, f"{self._who_needs} the half of the backbone that reads text.")
-        with naming_backbone(name), quiet_transformers():
+        with naming_backbone(name), quiet_transformers(), making_many_objects():
             tokenizer = AutoTokenizer.from_pretrained(name, **self._options)
             tower = AutoModel.from_pretrained(
                 name, dtype=torch.float32, use_safetensors=True, **self._options

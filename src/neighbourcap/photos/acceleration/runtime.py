@@ -51,8 +51,8 @@ def _core() -> Any:
 class Compiled:
     """A graph that is ready to run. Up to `streams` threads can call it at once, and each call takes one core."""
 
-    def __init__(self, model: Any) -> None:
-        self._model = model
+    def __init__(self, model: Any, mapped_file: Any = None) -> None:
+        self._model, self._mapped_file = model, mapped_file
 
     @classmethod
     def of(cls, outputs: list[Any], parameter: Any, streams: int = 1) -> "Compiled":
@@ -61,10 +61,11 @@ class Compiled:
     @classmethod
     def load(cls, file: Path, streams: int) -> "Compiled | None":
         """None if the file is missing or damaged."""
-        with suppress(OSError), file.open("rb") as stream:
-            digest, content = stream.read(_DIGEST_BYTES), stream.read()
-            if digest == digest_bytes(content).encode():
-                return cls(_core().import_model(content, "CPU", _settings(streams)))
+        with suppress(OSError, ValueError):
+            content, digest = np.split(np.memmap(file, np.uint8, "c"), [-_DIGEST_BYTES])
+            if digest.tobytes() == digest_bytes(content.data).encode():
+                mapped = openvino().Tensor(content, shared_memory=True)
+                return cls(_core().import_model(mapped, "CPU", _settings(streams)), mapped)
         return None
 
     def save(self, file: Path) -> None:
@@ -72,7 +73,7 @@ class Compiled:
         self._model.export_model(stream := io.BytesIO())
         content = stream.getvalue()
         with suppress(StorageError, OSError), atomic_path(file) as partial, partial.open("wb") as written:
-            written.writelines([digest_bytes(content).encode(), content])
+            written.writelines([content, digest_bytes(content).encode()])
 
     def __call__(self, inputs: Tensor) -> list[Tensor]:
         _core()

@@ -5,7 +5,6 @@ import os
 import sqlite3
 import stat
 import threading
-import time
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,6 +19,7 @@ from ..identity import picture_digest
 from ..images import check_image
 from ..read_ahead import room_to_decode
 from .feature_cache import CacheDir, FeatureCache, cache_root
+from .stamps import seconds_until_trusted, stamp_of
 
 logger = logging.getLogger(__name__)
 FILE = "known-photos.sqlite3"
@@ -30,7 +30,6 @@ CREATE TABLE IF NOT EXISTS places (picture TEXT PRIMARY KEY, path BLOB) WITHOUT 
 CREATE INDEX IF NOT EXISTS versions ON pictures (picture);
 """
 _SAVE_EVERY = 256
-_SECOND = 10**9
 
 
 class PhotoId(NamedTuple):
@@ -65,9 +64,8 @@ class KnownPhotos:
     def identify(self, file: Path, on_decoded: Callable[[PhotoId, Image.Image], None] | None = None) -> PhotoId:
         """A known, unchanged file costs a stat. `on_decoded` gets a picture that had to be decoded anyway."""
         try:
-            path, status, now = os.fsencode(file.absolute()), file.stat(), time.time_ns()
-            # ExifTool can keep a file's size and time of modification, but not its time of change.
-            stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+            path, status = os.fsencode(file.absolute()), file.stat()
+            stamp, is_too_fresh = stamp_of(status), seconds_until_trusted(status)
             query = "SELECT digest, picture FROM files JOIN pictures USING (digest) WHERE path = ? AND stamp = ?"
             for row in self._rows(query, path, stamp):
                 return PhotoId(*row)
@@ -85,10 +83,8 @@ class KnownPhotos:
                 if image is not None and on_decoded:
                     on_decoded(photo, image)
                 del image
-        # A second change within the same tick of the file system's clock would leave the stamp as it is.
-        tick = 2 * _SECOND if status.st_mtime_ns % (_SECOND // 100) == 0 else _SECOND // 100
         with self._turn:
-            self._unsaved[path] = ("" if 0 <= now - status.st_ctime_ns < tick else stamp, photo)
+            self._unsaved[path] = ("" if is_too_fresh else stamp, photo)
             if len(self._unsaved) >= _SAVE_EVERY:
                 self.save()
         return photo
