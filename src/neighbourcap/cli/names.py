@@ -18,6 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = action("add", "teach a name from a few photos", "a new folder starts as a copy of the model's memory")
     add.add_argument("name", metavar="NAME")
     add.add_argument("photos", nargs="*", metavar="PHOTO", help="one to five photos that show it, or a folder of them")
+    add.add_argument(
+        "--tagged", action="append", metavar="FOLDER", help="learn from its photos that you gave NAME as a keyword"
+    )
     add.add_argument("--kind", metavar="WORD", help="what it is, such as dog; default: found from the photos")
     add.add_argument(
         "--not", dest="not_photos", nargs="+", action="extend", metavar="PHOTO", help="photos that don't show it"
@@ -51,4 +54,12 @@ def _result(args: argparse.Namespace) -> Any:
         return rename_name(args.memory, args.name, args.new_name)
     from ..teaching.names import add_name
 
-    return add_name(args.memory, args.name, args.photos, kind=args.kind, not_photos=args.not_photos, model=args.model)
+    return add_name(
+        args.memory,
+        args.name,
+        args.photos,
+        kind=args.kind,
+        not_photos=args.not_photos,
+        model=args.model,
+        tagged=args.tagged,
+    )

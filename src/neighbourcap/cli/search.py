@@ -14,9 +14,12 @@ SOME_SKIPPED = 1
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("query", metavar="QUERY", help="words, a taught name, words with a name among them, or a photo's file")
+    add(
+        "query", metavar="QUERY", help="words, a tagged or taught name, words with a name among them, or a photo's file"
+    )
     add("paths", nargs="+", type=Path, metavar="PATH", help="photos, or folders of them")
     add("--top", type=_positive, default=10, metavar="N", help="how many photos to list; default: 10")
+    add("--only_matches", action="store_true", help="leave out photos that are merely the nearest")
     add("--model", action="append", metavar="M", help="a folder or Hub id (default: starter)")
     add("--revision", help="the model's branch, tag or commit on the Hub")
     add("--memory", metavar="DIR", help="the memory that was taught the names; default: the model's")
@@ -33,5 +36,11 @@ def run(args: argparse.Namespace) -> int:
     options = {name: getattr(args, name) for name in ("revision", "memory", "backbone_precision", "device")}
     index = PhotoIndex(Reader.load(args.model, **options), args.paths)
     logger.info("Searching for %s.", index.read(args.query).describe())
-    print_rows((path, f"{score:.4f}") for path, score in index.search(args.query, args.top))
+    found, matching = index.find(args.query, args.top)
+    found = found[:matching] if args.only_matches else found
+    if not matching:
+        logger.warning("Nothing seems to match.%s", " These photos are only the nearest." * bool(found))
+    elif matching < len(found):
+        logger.info("Photos that seem to match: the first %d. The others are only the nearest.", matching)
+    print_rows((path, f"{score:.4f}") for path, score in found)
     return SOME_SKIPPED if index.skipped else 0

@@ -1,11 +1,11 @@
-"""Finding photos by words, by a taught name or by a photo, from the features that captioning cached."""
+"""Finding photos by words, by a name or by a photo, from their tags and from the features that captioning cached."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -17,9 +17,13 @@ from ..memory.memory import NeighbourMemory
 from ..memory.names.background import Whitening
 from ..models.stored_files import open_memory
 from ..photos.text_tower import TextTower
+from ..starting import making_many_objects
 from .indexing import indexed_keys
 from .inputs import AnyPaths, Input, check_paths, each_input, paths_of
+from .label_index import indexed_labels
 from .likeness import Keys, NameScorer
+from .matching import showing
+from .own_words import OwnWords
 from .search_query import Query, check_query, read_query
 
 logger = logging.getLogger(__name__)
@@ -31,17 +35,32 @@ _LIKE_THE_BEST = 0.06
 _SHORTFALL_COST = 10  # of falling short of a name's threshold, in standard deviations of the words' cosines
 
 
-def search_photos(query: Any, paths: AnyPaths, *, model: Any = None, memory: Any = None, top: int = DEFAULT_TOP) -> Any:
+class Matches(NamedTuple):
+    found: Found
+    matching: int  # so many of them match, and come first; the others are only the nearest
+
+
+def search_photos(
+    query: Any,
+    paths: AnyPaths,
+    *,
+    model: Any = None,
+    memory: Any = None,
+    top: int = DEFAULT_TOP,
+    only_matches: bool = False,
+) -> Any:
     """The `top` photos in `paths` that fit the query best, as (path, score), the best first.
 
     A query is words, a name that `memory` was taught, both, or a photo. A list of queries gives a list for each, and
     reads the photos once. `model` is a pipeline, or what `pipeline` takes. Unreadable photos are logged and left out.
+    Photos whose own caption or keywords hold the words come first, and a tagged person's name gives only their photos.
+    With `only_matches`, photos that are merely the nearest are left out, so the list may be empty.
     """
     queries, roots = query if isinstance(query, list | tuple) else [query], _roots(paths)
     for each in queries:
         check_search(each, roots, top)
     index = PhotoIndex(Reader.load(model), roots, memory=memory)
-    found = [index.search(each, top) for each in queries]
+    found = [(index.matches if only_matches else index.search)(each, top) for each in queries]
     return found if queries is query else found[0]
 
 
@@ -62,6 +81,8 @@ class PhotoIndex:
         self._extractor = reader.main.extractor
         self._given_memory = None if memory is None else open_memory(memory)
         self._known_names: tuple[NeighbourMemory, NameScorer] | None = None
+        self._items: list[Input] = []
+        self._known_words: tuple[list[Input], OwnWords] | None = None
         if self._given_memory is not None:
             self._given_memory.check_fits(self._extractor.spec)
 
@@ -73,12 +94,53 @@ class PhotoIndex:
         return read_query(query, () if self._memory is None else self._memory.names)
 
     def search(self, query: Any, top: int = DEFAULT_TOP) -> Found:
+        return [(self._photos[0][row], score) for row, score in self._ranked(query, top)[0].items()]
+
+    def find(self, query: Any, top: int = DEFAULT_TOP) -> Matches:
+        """The same photos as `search` gives, and how many of them match."""
+        best, said, rest = self._ranked(query, top)
+        unsure, read = [row for row in best if row not in said], self.read(rest or query)
+        if unsure and (scorer := self._name_scorer):
+            for scores, least in (scorer.scores(name, self._photos[1]) for name in read.names):
+                unsure = [row for row in unsure if scores[row] >= least]
+        if unsure and read.words:
+            seen = showing(self.reader, [self._items[row] for row in unsure], read.words)
+            unsure = [row for row in unsure if self._items[row].path in seen]
+        matching = said.intersection(best).union(unsure)
+        order = sorted(best, key=lambda row: row not in matching)
+        return Matches([(self._photos[0][row], best[row]) for row in order], len(matching))
+
+    def matches(self, query: Any, top: int = DEFAULT_TOP) -> Found:
+        found, matching = self.find(query, top)
+        return found[:matching]
+
+    def _ranked(self, query: Any, top: int) -> tuple[dict[int, float], set[int], Any]:
+        """The best photos' scores, the photos that match by their owner's words, and the query less its people."""
         _check_top(top)
-        scores = self._scores(query)
-        last = -min(top, len(scores))
-        candidates = np.flatnonzero(scores >= np.partition(scores, last)[last])
+        people, said, rest = None, set[int](), query
+        if (read := self.read(query)).photo is None:
+            own, more = self._own_words(), self._texts()
+            rows = {row: more[path] for row, path in enumerate(self._photos[0] if more else ()) if path in more}
+            people, rest = own.people_in(query, [name.text for name in read.names])
+            said = own.holding(query, rows) | (people if people and not rest else set())
+        scores = self._scores(rest) if people is None or (people and rest) else np.zeros(len(self._items))
+        scores[list(said)] += max(1, np.ptp(scores) + 1e-3)
+        candidates = np.arange(len(scores)) if people is None else np.array(sorted(people | said), int)
+        if len(candidates) > top:
+            candidates = candidates[scores[candidates] >= np.partition(scores[candidates], -top)[-top]]
         best = candidates[np.argsort(-scores[candidates], kind="stable")[:top]]
-        return [(self._photos[0][row], float(scores[row])) for row in best]
+        return {int(row): float(scores[row]) for row in best}, said, rest
+
+    def _own_words(self) -> OwnWords:
+        if self._photos and (self._known_words is None or self._known_words[0] is not self._items):
+            with closing(CachedPhotos(self.reader)) as photos, making_many_objects():
+                self._known_words = self._items, OwnWords(indexed_labels(self._items, self.roots, photos.folder))
+        assert self._known_words is not None
+        return self._known_words[1]
+
+    def _texts(self) -> Mapping[str, Sequence[str]]:
+        """By path, a person's words that are in no file, or weren't when the photos were read."""
+        return {}
 
     def _scores(self, asked: Any) -> np.ndarray:
         """The query goes first, so that a bad one is refused before a whole library is read."""
@@ -104,7 +166,7 @@ class PhotoIndex:
     @cached_property
     def _photos(self) -> tuple[list[str], Keys]:
         items, keys = indexed_keys(self.reader, self.roots, self._inputs(), self._skip)
-        paths = [item.path for item in items]
+        self._items, paths = items, [item.path for item in items]
         if not paths:
             raise DataError(f"Found no {'readable ' * bool(self.skipped)}photos in {', '.join(map(str, self.roots))}.")
         return paths, Keys(keys)

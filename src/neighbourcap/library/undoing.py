@@ -12,8 +12,8 @@ from ..photos.metadata.texts import Texts
 from .merging import marked, without_our_keywords
 
 _WRITTEN = (DESCRIPTION, *COPIES, ALT_TEXT)
-_ABOUT_THE_CAPTION = ("wrote", "before", "theirs", "seen", "mode", "prefix", "caption_origin", "was_taught")
-_ABOUT_THE_CAPTION += ("theirs_is_copy",)
+_ABOUT_THE_CAPTION = ["wrote", "before", "theirs", "seen", "mode", "prefix", "caption_origin", "was_taught"]
+_ABOUT_THE_CAPTION += ["theirs_is_copy"]
 _PHOTO_MANAGERS = ("darktable:history", "darktable:xmp_version", "crs:", "digiKam:ColorLabel", "digiKam:PickLabel")
 
 

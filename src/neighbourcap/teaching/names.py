@@ -19,24 +19,33 @@ from .name_edits import Memory, checked_text, edit_memory, editable, find_name, 
 from .name_kinds import described, with_kind
 from .name_photos import check_one_thing, earlier_digest, listed_photos, read_photos
 from .name_references import with_captions
+from .tagged_photos import tagged_photos
 
 logger = logging.getLogger(__name__)
 
 
 def add_name(
-    memory: Memory, name: str, photos: Any = (), *, kind: str | None = None, not_photos: Any = (), model: Any = None
+    memory: Memory,
+    name: str,
+    photos: Any = (),
+    *,
+    kind: str | None = None,
+    not_photos: Any = (),
+    model: Any = None,
+    tagged: Any = None,
 ) -> dict[str, Any]:
     """Teach a name from one photo or a list of them, or add to a known name. Returns what `list_names` gives for it.
 
     `kind` is the word whose place it takes, and is otherwise found from the photos. `not_photos` show something else.
     `model` reads the photos, and may be a pipeline or a `Reader`. By default it is the model in the folder `memory`,
     or else the starter. A folder that doesn't exist starts as a copy of that model's memory.
+    `tagged` is a folder, or several, whose photos with the name as a keyword are learned from too.
     """
     name, kind = checked_text("name", name), None if kind is None else checked_text("kind", kind)
     photos, not_photos = listed_photos(photos), listed_photos(not_photos)
     _check_count(name, max(len(photos), len(not_photos)))
     folder, stored = _place(memory)
-    if not photos and find_name(() if stored is None else stored.names, name) is None:
+    if not (photos or tagged) and find_name(() if stored is None else stored.names, name) is None:
         raise SettingError(f"{name} is a new name. Give at least one photo that shows it.")
     if model is None and not isinstance(memory, NeighbourMemory) and Path(memory, "config.json").is_file():
         model = memory
@@ -47,6 +56,7 @@ def add_name(
         start.check_fits(owner.extractor.spec)
     except SettingError as error:
         raise SettingError(f"{error} Name such a model with --model.") from error
+    photos += tagged_photos(name, tagged, reader, kind) if tagged else []
     shown, others = described(read_photos(reader, photos), reader, model), read_photos(reader, not_photos)
 
     def taught_in(memory: NeighbourMemory) -> Name:

@@ -18,7 +18,7 @@ class Finder(PhotoIndex):
         super().__init__(gallery.pipe.reader, gallery.folder or Path())
         self._gallery, self._covered = gallery, 0
 
-    def find(self, query: str | Path) -> dict[str, Any]:
+    def find(self, query: str | Path) -> dict[str, Any]:  # type: ignore[override]
         photos, unread = self._gallery.photos, len(self._gallery.unread)
         if not photos:
             raise SettingError("No photo has been read yet.")

@@ -23,8 +23,8 @@ class PhotoKeys:
     It lies in a feature cache's folder. With None for that, nothing is kept. `folder`s are real paths.
     """
 
-    def __init__(self, cache_folder: Path | None) -> None:
-        self._file = cache_folder and cache_folder / FILE
+    def __init__(self, cache_folder: Path | None, file: str = FILE) -> None:
+        self._file = cache_folder and cache_folder / file
         self._database: sqlite3.Connection | None = None
 
     def close(self) -> None:

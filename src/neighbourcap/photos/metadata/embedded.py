@@ -58,9 +58,9 @@ def _blocks(photo: Path, only_xmp: bool) -> tuple[bytes, list[Field]]:
             )
             packets.append(b"".join(each[len(EXTENDED_XMP) + 40 :] for each in rest))
         older = [data[start:end] for kind, start, end, _ in parts if kind == OLDER_METADATA and not only_xmp]
-    return b"".join(map(_graph, map(_unpacked, packets) if file_type == "PNG" else packets)), [
-        *chain(*map(_older_fields, older))
-    ]
+    if file_type == "PNG":
+        packets, older = [*map(_unpacked, packets)], [*map(_unpacked, older)]
+    return b"".join(map(_graph, packets)), [*chain(*map(_older_fields, older))]
 
 
 def _graph(packet: bytes) -> bytes:
@@ -74,6 +74,8 @@ def _graph(packet: bytes) -> bytes:
 def _unpacked(chunk: bytes) -> bytes:
     """A PNG's text may be compressed, and ImageMagick's is in hexadecimal."""
     kind, (keyword, _, text) = chunk[4:8], chunk[8:-4].partition(b"\0")
+    if kind == b"eXIf":
+        return chunk[8:-4]
     if kind == b"zTXt" or (kind == b"iTXt" and text[:1] == b"\1"):
         packed = text[1:] if kind == b"zTXt" else text[2:].split(b"\0", 2)[-1]
         text = zlib.decompressobj().decompress(packed, _MOST_BYTES)

@@ -1,7 +1,7 @@
 """What the owner has said of a photo, in any of its files: who is in it, its caption and its keywords."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -30,11 +30,6 @@ class Labels(NamedTuple):
     keywords: tuple[str, ...] = ()  # each level of a tree by itself, and the names of pets' regions
 
 
-def label_files(files: Sequence[Path], exists: Callable[[str], bool] = os.path.isfile) -> list[Path]:
-    """The files beside a photo that its labels may come from. `files` are its own, such as a JPEG and its RAW file."""
-    return _sidecars(files, (*_XMP, *_TEXT), exists) + takeout.notes_for(files[0], exists)
-
-
 def people_in(files: Sequence[Path]) -> People:
     """As `labels_of(files).people`, but quicker."""
     sources, note = _sources(files, only_xmp=True), takeout.note_of(files[0])
@@ -42,6 +37,7 @@ def people_in(files: Sequence[Path]) -> People:
 
 
 def labels_of(files: Sequence[Path]) -> Labels:
+    """`files` are one photo's, such as a JPEG and its RAW file. Their sidecars are found."""
     sources, note = _sources(files, only_xmp=False), takeout.note_of(files[0])
     captions = [
         next((each.own_words for each in sources if each.own_words), ""),
@@ -70,7 +66,9 @@ def _regions(sources: Sequence[Texts]) -> list[dict[str, str]]:
 
 def _keywords(sources: Sequence[Texts]) -> list[str]:
     trees = (item.text for name, xmp in _deciding(sources, OTHER_TREES).items() for item in xmp.items(name))
-    return [*(word for name in XMP_LISTS for word in _list(sources, name)), *trees]
+    words = [*(word for name in XMP_LISTS for word in _list(sources, name)), *trees]
+    ours = {word for each in sources if each.mark for word in each.mark.keywords}  # which tools copy to other files
+    return [word for word in words if word not in ours]
 
 
 def _deciding(sources: Sequence[Texts], names: Sequence[str]) -> dict[str, Packet]:
@@ -89,7 +87,7 @@ def _list(sources: Sequence[Texts], name: str) -> list[str]:
     texts, mark = sources[0], sources[0].mark or Mark()
     words = [*texts.lists.get(name, ()), *map(readable, texts.lists.get(IPTC_KEYWORDS, ()) if name == SUBJECT else ())]
     copied = mark.copied_keywords.get(name, ())
-    own = [word for word in words if word not in mark.keywords and word not in copied]
+    own = [word for word in words if word not in copied]
     if name in texts.lists and name not in mark.copied_keywords:
         return own
     return own + [word for word in _list(sources[1:], name) if word in words or word not in copied]
@@ -111,12 +109,10 @@ def _sources(files: Sequence[Path], only_xmp: bool) -> list[Texts]:
     return found
 
 
-def _sidecars(
-    files: Sequence[Path], suffixes: Sequence[str], exists: Callable[[str], bool] = os.path.isfile
-) -> list[Path]:
+def _sidecars(files: Sequence[Path], suffixes: Sequence[str]) -> list[Path]:
     names = list(map(os.fspath, files))
     starts = dict.fromkeys([*names, *(os.path.splitext(name)[0] for name in names)])  # noqa: PTH122
-    return [Path(start + suffix) for start in starts for suffix in suffixes if exists(start + suffix)]
+    return [Path(start + suffix) for start in starts for suffix in suffixes if os.path.isfile(start + suffix)]  # noqa: PTH113
 
 
 def _own_words_in(text_file: Path) -> str:

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import unicodedata
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -35,11 +34,16 @@ class TakeoutDescriptions:
 def note_of(photo: Path) -> dict[str, Any]:
     """One photo's JSON, or nothing. It lists no folder, so it costs the same in one of any size."""
     name = unicodedata.normalize("NFC", photo.name).casefold()
-    notes = {photo_name(note, found["title"]).casefold(): found for note in notes_for(photo) if (found := _read(note))}
+    notes = {photo_name(note, found["title"]).casefold(): found for note in _notes_for(photo) if (found := _read(note))}
     return notes.get(name) or notes.get(_EDITED.sub("", name), {})
 
 
-def notes_for(photo: Path, exists: Callable[[str], bool] = os.path.isfile) -> list[Path]:
+def common_start(name: str) -> str:
+    """The same for a photo and for all of its sidecars, even for Takeout's numbered and shortened ones."""
+    return (_EDITED.sub("", name) if "-" in name else name).partition(".")[0].partition("(")[0][:40].casefold()
+
+
+def _notes_for(photo: Path) -> list[Path]:
     """The JSON files that have one of the names which Takeout would give this photo's."""
     folder, name = os.path.split(photo)
     names, room = [], _LONGEST_NAME - len(".json")
@@ -48,7 +52,7 @@ def notes_for(photo: Path, exists: Callable[[str], bool] = os.path.isfile) -> li
             wholes = (start + suffix + _ENDING, start + suffix, start)
             names += [f"{whole[:cut]}{number}.json" for whole in wholes for cut in (room, None)]
     paths = (os.path.join(folder, each) for each in dict.fromkeys(names))  # noqa: PTH118
-    return list(map(Path, filter(exists, paths)))
+    return list(map(Path, filter(os.path.isfile, paths)))
 
 
 def is_takeout(document: Any) -> bool:
