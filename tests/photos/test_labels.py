@@ -101,6 +101,7 @@ def test_a_sidecar_overrules_the_photo_unless_it_is_another_files(photo):
     ("name", "note", "title"),
     [
         ("a.jpg", "a.jpg.json", "a.jpg"),
+        ("a.jpg", "a.jpg.suppl.json", "a.jpg"),
         ("a-edited.jpg", "a.jpg.supplemental-metadata.json", "a.jpg"),
         ("a(1).jpg", "a.jpg.supplemental-metadata(1).json", "a.jpg"),
         ("PXL_20240817_202602411.MP.jpg", "PXL_20240817_202602411.MP.jpg.supplemental-met.json", "PXL_.jpg"),

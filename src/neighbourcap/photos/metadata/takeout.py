@@ -49,8 +49,9 @@ def _notes_for(photo: Path) -> list[Path]:
     names, room = [], _LONGEST_NAME - len(".json")
     for stem, suffix in map(os.path.splitext, dict.fromkeys([name, _EDITED.sub("", name)])):
         for start, number in dict.fromkeys([(stem, ""), _NUMBERED.fullmatch(stem).groups("")]):  # type: ignore[union-attr]
-            wholes = (start + suffix + _ENDING, start + suffix, start)
-            names += [f"{whole[:cut]}{number}.json" for whole in wholes for cut in (room, None)]
+            whole = start + suffix + _ENDING  # which has been cut to various lengths over the years
+            lengths = (len(start), room, *range(len(start + suffix), len(whole) + 1))
+            names += [f"{whole[:length]}{number}.json" for length in lengths]
     paths = (os.path.join(folder, each) for each in dict.fromkeys(names))  # noqa: PTH118
     return list(map(Path, filter(os.path.isfile, paths)))
 
