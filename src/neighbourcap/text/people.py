@@ -4,24 +4,27 @@ from collections.abc import Sequence
 
 import regex
 
-from .kinds import is_known, is_living, is_person, singular, terms
+from .kinds import is_known, is_living, is_person, is_thing, singular, terms
 from .noun_phrases import BETWEEN_PHRASES, NounPhrase, is_verb, noun_phrases
 
 LIST_START, _MOST_LISTED = "Pictured:", 12
 _ONE = terms("""
     person man woman child kid boy girl baby toddler infant newborn lady gentleman guy adult teenager teen bride groom
     mother father grandmother grandfather player skier snowboarder surfer skateboarder skater cyclist biker rider hiker
-    runner swimmer climber dancer singer musician chef cook student worker batter pitcher athlete individual
+    runner swimmer climber dancer singer musician chef cook student worker athlete individual
 """)
 _SEVERAL = terms("people men women children babies ladies gentlemen couple") | {f"{word}s" for word in _ONE}
 _VAGUE = terms("""
     someone somebody another other others both each them crowd group family team friend friends audience spectators
-    son daughter wife husband brother sister parent parents mom dad partner companion male female customer customers
+    son daughter wife husband brother sister parent parents mom dad partner companion male female customer batter pitcher catcher
+    umpire referee coach teacher doctor nurse dentist barber waiter waitress vendor officer soldier clown santa
+    passerby passersby pedestrian tourist passenger driver guest stranger opponent teammate grandma grandpa
 """)
 _PLAIN_ADJECTIVES = terms("""
     young younger old older elderly middle-aged teenage little small tall adult male female happy smiling cute pretty
     beautiful blond blonde bearded lone very tennis baseball soccer football basketball baby toddler newborn
 """)
+_PICTURE = terms("image picture photo photograph scene")
 _COUNTS = {"two": 2, "three": 3, "four": 4, "five": 5, "six": 6, "2": 2, "3": 3, "4": 4}
 _LIKENESS = regex.compile(
     r"(?i)\b(?:statue|sculpture|figurine|painting|drawing|sketch|cartoon|illustration|poster|mural|mannequin|doll"
@@ -77,8 +80,11 @@ def _is_human(word: str) -> bool:
 
 def _in_their_place(caption: str, phrases: list[NounPhrase], names: Sequence[str]) -> str | None:
     people = [phrase for phrase in phrases if _is_human(phrase.words[-1])]
-    if not people or not _VAGUE.isdisjoint(_WORD.findall(_without_idioms(caption, people))):
+    words = _WORD.findall(_without_idioms(caption, people))
+    if not people or any(word in _VAGUE or word.removesuffix("s") in _VAGUE for word in words):
         return None
+    if not all(_is_nobody(phrase) for phrase in phrases if phrase.end <= people[0].start):
+        return None  # as in "a magician amusing a boy"
     first, last, again = people[0], people[0], people[1:]
     if len(names) == 2 and again and caption[first.end : again[0].start] == " and ":
         last, again = again[0], again[1:]
@@ -100,6 +106,10 @@ def _in_their_place(caption: str, phrases: list[NounPhrase], names: Sequence[str
     return caption[: first.start] + (text.removesuffix(".") if caption[end : end + 1] == "." else text) + caption[end:]
 
 
+def _is_nobody(phrase: NounPhrase) -> bool:
+    return phrase.is_frame or is_thing(phrase.kind) or not _PICTURE.isdisjoint(phrase.words)
+
+
 def _without_idioms(caption: str, people: list[NounPhrase]) -> str:
     """In lower case, and without the words that don't bring in anyone new."""
     for phrase in reversed(people):
@@ -110,7 +120,7 @@ def _without_idioms(caption: str, people: list[NounPhrase]) -> str:
 def _count(phrase: NounPhrase) -> int | None:
     """How many people a plain phrase stands for."""
     *adjectives, noun = phrase.words
-    if not _PLAIN_ADJECTIVES.issuperset(adjectives):
+    if not _PLAIN_ADJECTIVES.issuperset(adjectives) or phrase.words == ("player",):
         return None
     if noun in _ONE or noun == "couple":
         is_single = phrase.determiner in ("a", "an", "the", "one") or (
@@ -129,7 +139,7 @@ def _is_free(caption: str, first: NounPhrase, last: NounPhrase) -> bool:
         return first is last and _count(last) == 1 and bool(_BODY.match(rest))
     if last.after in ("that", "who"):
         return not before.strip() and bool(_IS.match(rest)) and len(_FINITE.findall(rest)) == 1
-    if last.after in ("of", "made", "sized", "whose", "which", "-") or (
+    if last.after in ("of", "named", "called", "made", "sized", "whose", "which", "-") or (
         last.words[-1] == "couple" and _is_singular(last)
     ):
         return False
