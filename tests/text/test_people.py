@@ -25,6 +25,7 @@ ONE, TWO = ["Anna"], ["Anna", "Ben"]
             ONE,
             "The image shows Anna in a park. The woman is smiling, and she holds a cup.",
         ),
+        ("In this image we can see a woman.", ONE, "In this image we can see Anna."),
         ("Anna on a horse.", ONE, "Anna on a horse."),
         ("A birthday cake", ONE, "A birthday cake. Pictured: Anna."),
         ("A cake.", ["Roe, Anna", "Roe, Ben", "Cy Jr."], "A cake. Pictured: Roe, Anna; Roe, Ben and Cy Jr."),

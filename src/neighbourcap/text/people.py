@@ -15,8 +15,8 @@ _ONE = terms("""
 """)
 _SEVERAL = terms("people men women children babies ladies gentlemen couple") | {f"{word}s" for word in _ONE}
 _VAGUE = terms("""
-    someone somebody another other others both each them crowd group family team friend friends audience spectators
-    son daughter wife husband brother sister parent parents mom dad partner companion male female customer batter pitcher catcher
+    someone somebody another other others both each them crowd group family team friend audience spectators son
+    daughter wife husband brother sister parent mom dad partner companion male female customer batter pitcher catcher
     umpire referee coach teacher doctor nurse dentist barber waiter waitress vendor officer soldier clown santa
     passerby passersby pedestrian tourist passenger driver guest stranger opponent teammate grandma grandpa
 """)
@@ -24,7 +24,7 @@ _PLAIN_ADJECTIVES = terms("""
     young younger old older elderly middle-aged teenage little small tall adult male female happy smiling cute pretty
     beautiful blond blonde bearded lone very tennis baseball soccer football basketball baby toddler newborn
 """)
-_PICTURE = terms("image picture photo photograph scene")
+_PICTURE = terms("image picture photo photograph scene see")
 _COUNTS = {"two": 2, "three": 3, "four": 4, "five": 5, "six": 6, "2": 2, "3": 3, "4": 4}
 _LIKENESS = regex.compile(
     r"(?i)\b(?:statue|sculpture|figurine|painting|drawing|sketch|cartoon|illustration|poster|mural|mannequin|doll"
