@@ -30,6 +30,10 @@ class TrainingError(NeighbourcapError, RuntimeError):
     """A run that can't start or go on."""
 
 
+class ServerError(NeighbourcapError, OSError):
+    """A model's server that can't be reached, or that refuses every photo."""
+
+
 class MissingExtraError(NeighbourcapError, ImportError):
     """An optional dependency that isn't installed."""
 

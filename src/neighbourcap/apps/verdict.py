@@ -22,7 +22,7 @@ class Verdict(NamedTuple):
 
 
 def verdict_of(result: Result) -> Verdict:
-    return Verdict(*_judged(result), result["confidence"])
+    return Verdict(*_judged(result), result["confidence"] or 0.0)
 
 
 def _judged(result: Result) -> tuple[str, str, str]:

@@ -1,5 +1,6 @@
 """Captioning a whole split from cached features with the pipeline, and scoring the result."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from threading import Event
@@ -10,14 +11,17 @@ from datasets import Dataset
 from tqdm.auto import tqdm
 
 from ..data.extraction import CachedSplit, cache_features
+from ..data.image_sources import ImageSources
 from ..data.processes import Processes
 from ..errors import DataError
 from ..metrics.scores import score_captions
 from ..models.captioner import Captioner
-from ..models.ensemble import load_captioner
 from ..models.images import PreparedImage
 from ..photos.cache.feature_cache import CacheDir
-from .pipeline import CaptionPipeline
+from .pipeline import CaptionPipeline, as_pipeline
+from .reader import Reader
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -33,39 +37,50 @@ class Predictions:
 
 
 def cached_splits(
-    model: Captioner, dataset: Dataset, cache_dir: CacheDir, processes: Processes, strict: bool = False
+    model: Captioner | Reader, dataset: Dataset, cache_dir: CacheDir, processes: Processes, strict: bool = False
 ) -> list[CachedSplit]:
     """One for each of the model's extractors."""
     return [cache_features(dataset, extractor, cache_dir, processes, strict) for extractor in model.extractors]
 
 
 def predict(
-    model: Captioner,
+    model: Captioner | CaptionPipeline,
     splits: Sequence[CachedSplit],
     processes: Processes,
     batch_size: int,
     limit: int | None = None,
     stop: Event | None = None,
+    dataset: Dataset | None = None,
     **options: Any,
 ) -> Predictions:
-    """Each process captions its share, and all get the whole result, with every image once."""
+    """Each process captions its share, and all get the whole result, with every image once.
+
+    A writer that reads the photos itself needs the `dataset` that the splits came from.
+    """
     if not len(splits[0]):
         raise DataError("None of the images could be read.")
-    by_features = {extractor.spec.fingerprint: split for extractor, split in zip(model.extractors, splits, strict=True)}
+    was_training = getattr(model, "training", False)
+    pipe = model if isinstance(model, CaptionPipeline) else CaptionPipeline(model.eval(), device=model.device)
+    by_features = {each.spec.fingerprint: split for each, split in zip(pipe.reader.extractors, splits, strict=True)}
+    photos = ImageSources(dataset, prefers_regions=False) if dataset is not None and pipe.writer.is_slow else None
     identities, mine = splits[0].identities(), processes.share(range(len(splits[0]))[:limit])
 
     def image(row: int) -> PreparedImage:
         regions = {name: torch.from_numpy(split.regions(row)) for name, split in by_features.items()}
-        return PreparedImage(regions=regions, identity=identities[row])
+        photo = photos[splits[0].kept_rows[row]] if photos else None
+        return PreparedImage(regions=regions, identity=identities[row], photo=photo, picture=splits[0].digests[row])
 
-    was_training, pipe = model.training, CaptionPipeline(model.eval(), device=model.device)
-    stream = pipe(map(image, mine), batch_size, **{f"return_{name}": True for name in pipe.reports} | options)
+    asked = {f"return_{name}": True for name in ("failure", *pipe.reports)}
+    stream = pipe(map(image, mine), batch_size, **asked | options)
     done = []
     for row in tqdm(mine, "Captioning", unit="image", delay=5, leave=False, disable=not processes.is_main):
         if stop is not None and stop.is_set():
             break
         done.append((row, next(stream)[0]))
-    model.train(was_training)
+        if failure := done[-1][1].get("failure"):
+            logger.warning("Image %s counts as an empty caption: %s", identities[row].image_id, failure)
+    if was_training:
+        pipe.model.train()
 
     results, references = (
         dict(pair for share in processes.gather(done) for pair in share),
@@ -75,9 +90,9 @@ def predict(
     return Predictions({ids[row]: results[row] for row in ids}, {ids[row]: references[row] for row in ids})
 
 
-def score_predictions(model: Captioner, predictions: Predictions, **score_options: Any) -> dict[str, Any]:
+def score_predictions(model: Any, predictions: Predictions, **score_options: Any) -> dict[str, Any]:
     scores = score_captions(predictions.captions, predictions.references, **score_options)
-    for name in model.reports:
+    for name in model.reports if isinstance(model, Captioner) else ():
         values = {image_id: result[name] for image_id, result in predictions.results.items()}
         scores |= model.score_report(name, values, predictions.references)
     return scores
@@ -92,9 +107,9 @@ def evaluate_model(
     cache_dir: CacheDir = None,
     **generate_kwargs: Any,
 ) -> dict[str, Any]:
-    """The scores of a model, a folder or a Hub id on one split. No image is its own neighbour."""
-    captioner = load_captioner(model)
-    processes = Processes.alone(model=captioner)
-    splits = cached_splits(captioner.to(processes.device), dataset, cache_dir, processes)
-    predictions = predict(captioner, splits, processes, batch_size, **generate_kwargs)
-    return score_predictions(captioner, predictions, metrics=metrics)
+    """The scores on one split of a pipeline, or of whatever `pipeline` takes. No image is its own neighbour."""
+    pipe = as_pipeline(model)
+    processes = Processes.alone(pipe.device)
+    splits = cached_splits(pipe.reader, dataset, cache_dir, processes)
+    predictions = predict(pipe, splits, processes, batch_size, dataset=dataset, **generate_kwargs)
+    return score_predictions(pipe.writer.model, predictions, metrics=metrics)

@@ -1,11 +1,14 @@
 """Why a caption was written: its neighbours, its names, and how likely each of its words is to be true."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 
+from ..checking.banning import has_banned
+from ..checking.fitting import sentences_of
 from ..checking.sight import Sight
 from ..memory.retriever import Retrieved
 from ..models.families import not_offered
@@ -18,6 +21,7 @@ from .writers.base import Draft, Writer
 
 DOUBTFUL_BELOW = 0.5  # a caption is then likelier to have a false word than not
 UNFAMILIAR_BELOW = 0.01
+_QUOTED = re.compile(r'"[^"]*"|“[^”]*”')
 _CLOSE_FROM = 0.5  # a neighbour's weight in the vote on the next word, where the model's own is 1
 
 
@@ -37,14 +41,15 @@ def describe(
     needs_writer = len(keys) > 1 or (keys and not readings[0].sight)
     accounts, described = iter(writer.explain(readings, texts, settings) if needs_writer else ()), []
     for reading, own_drafts, own in zip(readings, drafts, captions, strict=True):
-        shared = _of_photo(reading, own_drafts[0], asked)
+        shared = _allowed(_of_photo(reading, own_drafts[0], asked), settings.banned_words)
         for draft, caption in zip(own_drafts, own, strict=True):
             account = next(accounts, {}) | ({"confidence": 1.0} if "correction" in caption.changes else {})
             result = {key: account.get(key) for key in keys}
             if wants_confidence or "chances" in asked:
-                result |= (
-                    describe_truth(reading.sight, claimed(caption, reading)) if reading.sight else {"chances": None}
-                )
+                sight = reading.sight if settings.is_english else None  # it would take a German "Hut" for a hut
+                result |= describe_truth(sight, claimed(caption, reading)) if sight else {"chances": None}
+            if "writer" in asked:
+                result["writer"] = "a correction" if "correction" in caption.changes else draft.writer or writer.name
             if "places" in asked:
                 result["places"] = _places(reading.sight, claimed(caption, reading)) if reading.sight else {}
             if "changes" in asked:
@@ -75,6 +80,14 @@ def _of_photo(reading: Reading, draft: Draft, asked: frozenset[str]) -> dict[str
     return facts
 
 
+def _allowed(facts: dict[str, Any], banned: Sequence[str]) -> dict[str, Any]:
+    """A banned word is no keyword either, and taught names become keywords."""
+    for name, key in (("keywords", None), ("attributes", "word"), ("names", "name")) if banned else ():
+        if name in facts:
+            facts[name] = [each for each in facts[name] if not has_banned(each[key] if key else each, banned)]
+    return facts
+
+
 def _neighbours(found: Retrieved) -> list[dict[str, Any]]:
     """`weight` is an entry's share of what the neighbours together add to the next-word distribution."""
     weights = neighbour_weights(found)
@@ -88,11 +101,18 @@ def _neighbours(found: Retrieved) -> list[dict[str, Any]]:
 
 
 def describe_truth(sight: Sight, text: str) -> dict[str, Any]:
-    """A word that the check doesn't know has the chance None, and doesn't count towards the confidence."""
-    chances: dict[str, float | None] = {}
-    for claim, chance in sight.judge(text):  # a colour may be true of one thing and false of another
-        chances[claim.text] = chance and min(chance, chances.get(claim.text) or 1.0)
-    return {"chances": chances, "confidence": math.prod(chance for chance in chances.values() if chance is not None)}
+    """A word that the check doesn't know has the chance None, and doesn't count towards the confidence.
+
+    That is the weakest sentence's, or length alone would make a caption doubtful. Quoted words claim nothing.
+    """
+    chances, confidence = dict[str, float | None](), 1.0
+    for sentence in sentences_of(text):
+        judged = sight.judge(_QUOTED.sub('""', sentence))
+        for claim, chance in judged:  # a colour may be true of one thing and false of another
+            chances[claim.text] = chance and min(chance, chances.get(claim.text) or 1.0)
+        own = (chances[word] for word in dict.fromkeys(claim.text for claim, _ in judged))
+        confidence = min(confidence, math.prod(chance for chance in own if chance is not None))
+    return {"chances": chances, "confidence": confidence}
 
 
 def _places(sight: Sight, text: str) -> dict[str, list[float]]:

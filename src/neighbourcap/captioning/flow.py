@@ -1,10 +1,12 @@
 """One photo's way, for the pipeline, the folder job, the review page, the server and evaluation alike."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
+from ..errors import ImageError
 from ..models.images import PreparedImage
 from .draft_cache import drafts_of
 from .evidence import describe
@@ -18,7 +20,11 @@ Result = dict[str, Any]  # `generated_text`, and the evidence that was asked for
 
 
 def caption(images: Sequence[PreparedImage], reader: Reader, writer: Writer, settings: Settings) -> list[list[Result]]:
-    """For each image its captions, the best first."""
+    """For each image its captions, the best first.
+
+    One that gets none raises `ImageError`, or has the cause as its `failure` if that evidence was asked for.
+    """
+    writer.check(settings)
     with reader.turn, torch.no_grad():
         readings = reader.read(images, settings)
         drafts = drafts_of(writer, readings, settings)
@@ -29,4 +35,11 @@ def caption(images: Sequence[PreparedImage], reader: Reader, writer: Writer, set
         ]
         captions = [[with_tagged(each, r, settings) for each in own] for r, own in zip(readings, captions, strict=True)]
         evidence = describe(readings, drafts, captions, writer, settings)
-    return [[{"generated_text": with_prefix(each.text, settings)} | next(evidence) for each in own] for own in captions]
+    results = [[{"generated_text": with_prefix(c.text, settings)} | next(evidence) for c in own] for own in captions]
+    for image, (draft, *_), (best, *_), (result, *_) in zip(images, drafts, captions, results, strict=True):
+        if not best.text and (draft.failure or draft.text):
+            result["failure"] = draft.failure or "nothing is left of its caption without the banned words."
+            if "failure" not in settings.evidence:
+                name = image.photo if isinstance(image.photo, str | os.PathLike) else "the photo"
+                raise ImageError(f"Couldn't caption {name}: {result['failure']}")
+    return results

@@ -16,7 +16,7 @@ from ..errors import SettingError
 from ..models.ensemble import load_captioner
 from ..models.families import STEERING
 from ..models.images import PreparedImage
-from ..models.stored_files import STARTER_FOLDER
+from ..models.stored_files import STARTER_FOLDER, ModelSource
 from ..photos.acceleration.devices import mapped_device
 from ..photos.metadata.labels import people_in
 from ..photos.metadata.people import NOBODY
@@ -27,7 +27,9 @@ from .flow import Result, caption
 from .inputs import as_stream, image_of, is_encoded
 from .reader import Reader
 from .settings import REPORTS, Settings
+from .writers import local, remote  # noqa: F401  (they register themselves)
 from .writers.base import WRITERS, Writer
+from .writers.careful import CarefulWriter
 from .writers.own import OwnWriter
 
 _DEFAULT_BATCH_SIZE = 16
@@ -52,9 +54,18 @@ class CaptionPipeline(Pipeline):
         memory: Any = None,
         backbone_precision: str | None = None,
         add_keywords: Any = None,
+        careful_model: Any = None,
+        lazy: bool = False,
         **kwargs: Any,
     ) -> None:
         is_own, device = not isinstance(model, Writer), kwargs.pop("device", None)
+        if careful_model and not is_own:
+            raise SettingError("--careful_model goes with the starter or a model that you trained, as --model.")
+        large = careful_model and _careful_writer(careful_model, kwargs, device)
+        if unused := [name for name in ("model_name", "tiles", "timeout") if kwargs.pop(name, None) is not None]:
+            kind = "a vision-language model on this machine" if unused[0] == "tiles" else "a server's address"
+            raise SettingError(f"--{unused[0]} needs {kind} as --model or --careful_model.")
+        kwargs.pop("trust_remote_code", None)
         self.reader = Reader.load(
             model if is_own else None, memory=memory, backbone_precision=backbone_precision, device=device
         )
@@ -69,6 +80,15 @@ class CaptionPipeline(Pipeline):
             self._batch_size = kwargs.pop("batch_size", None)
             self._forward_params = self._sanitize_parameters(**kwargs)[1]
         self.writer: Writer = OwnWriter(self.model) if is_own else model
+        self.writer = CarefulWriter(self.writer, large) if large else self.writer
+        self.writer.check(self.settings())
+        if not lazy:
+            self.writer.start()
+            self.writer.check(self.settings())  # some things are only known of a loaded model
+            self.model = self.writer.model
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.writer.name!r}, device={str(self.device)!r})"
 
     @property
     def options(self) -> dict[str, Any]:
@@ -164,6 +184,20 @@ class CaptionPipeline(Pipeline):
         return self.model.push_to_hub(repo_id, **kwargs)
 
 
+def _other_writer(model: str | os.PathLike[str], options: dict[str, Any]) -> Writer | None:
+    """None for a model of our own. The writer takes its keywords out of `options`."""
+    return next(filter(None, (WRITERS[kind].load(os.fspath(model), options) for kind in WRITERS)), None)
+
+
+def _careful_writer(model: Any, options: dict[str, Any], device: Any) -> Writer:
+    options["device"] = device
+    if (writer := model if isinstance(model, Writer) else _other_writer(model, options)) is None:
+        ModelSource.resolve(model, {}).file("config.json")  # which says what is wrong with a name
+        raise SettingError(f"--careful_model takes a vision-language model or a server's address, and not {model}.")
+    del options["device"]
+    return writer
+
+
 def _is_nested(words: Any) -> bool:
     return isinstance(words, list | tuple) and not all(isinstance(word, str) for word in words)
 
@@ -177,20 +211,20 @@ _LOADING_OPTIONS = (
 def pipeline(model: Any = None, *, model_kwargs: dict[str, Any] | None = None, **kwargs: Any) -> CaptionPipeline:
     """A pipeline for a folder, a Hub id, a loaded model, a list of those as an ensemble, or else the starter model.
 
-    The options of loading, and `model_kwargs`, go to `from_pretrained`. It runs no stored code.
+    `model` and `careful_model` may be any vision-language model, or a server's address with its `model_name`. With
+    `lazy`, that is only loaded or called when a photo needs it. The options of loading, and `model_kwargs`, go to
+    `from_pretrained`. No stored code runs, except another's model's with `trust_remote_code`.
     """
     if isinstance(model, list | tuple) and len(model) == 1:
         (model,) = model
     if isinstance(model, str | os.PathLike):
         asked: dict[str, Any] = kwargs | ({"model_kwargs": model_kwargs} if model_kwargs else {})
-        for kind in WRITERS:
-            if writer := WRITERS[kind].load(os.fspath(model), options := dict(asked)):
-                return CaptionPipeline(writer, **options)
+        if writer := _other_writer(model, asked):
+            return CaptionPipeline(writer, **asked)
     if isinstance(model, Writer):
         return CaptionPipeline(model, **kwargs)
     loading = (model_kwargs or {}) | {key: kwargs.pop(key) for key in _LOADING_OPTIONS if key in kwargs}
-    for options in (kwargs, loading):
-        options.pop("trust_remote_code", None)
+    loading.pop("trust_remote_code", None)
     if (mapped := mapped_device(loading.pop("device_map", None))) is not None:
         if kwargs.get("device") is not None:
             raise SettingError("`device_map` says where the model runs. Give either that or `device`.")

@@ -1,5 +1,6 @@
 """What a caption is asked to be, as one value that travels with the photos."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
@@ -8,12 +9,17 @@ from ..errors import SettingError
 
 REPORTS = ("attributes", "keywords")  # the reader's keywords stand in where a writer has none
 EVIDENCE = frozenset(("neighbours", "familiarity", "confidence", "chances", "places", "words", "names", "changes"))
+EVIDENCE |= {"writer", "failure"}
+FEWEST_CHARACTERS, _LONGEST_PROMPT = 10, 20_000
+_LANGUAGE = re.compile(r"[a-z]{2,3}(-[A-Z][a-z]{3})?(-([A-Z]{2}|\d{3}))?")
 
 
 @dataclass(frozen=True)
 class Settings:
     text: str = ""  # how a caption must begin
     prefix: str = ""  # goes before the finished caption, and no writer sees it
+    prompt: str = ""  # a preset's name or the user's own words, for a writer that follows prompts
+    language: str = ""  # a code such as "de" or "pt-BR", for such a writer
     use_names: bool = True
     max_characters: int | None = None
     banned_words: tuple[str, ...] = ()
@@ -25,6 +31,17 @@ class Settings:
     def __post_init__(self) -> None:
         if not isinstance(self.text, str):
             raise SettingError("`text` is one string, with which every caption of the call begins.")
+        if not isinstance(self.prompt, str) or len(self.prompt) > _LONGEST_PROMPT:
+            raise SettingError(f"A prompt is one text of at most {_LONGEST_PROMPT:,} characters.")
+        if self.language and not _LANGUAGE.fullmatch(str(self.language)):
+            raise SettingError(f"--language takes a code such as de or pt-BR, and not {str(self.language)[:40]!r}.")
+        if (most := self.max_characters) is not None and (not isinstance(most, int) or most < FEWEST_CHARACTERS):
+            raise SettingError(f"max_characters must be a whole number of at least {FEWEST_CHARACTERS}, not {most}.")
+
+    @property
+    def is_english(self) -> bool:
+        """Unless another language was asked for."""
+        return self.language.partition("-")[0] in ("", "en")
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> Self:

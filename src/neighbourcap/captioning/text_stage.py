@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
-from ..checking.mending import shortened
-from ..text.naming import Thing, mentions, with_names
+from ..checking.banning import has_banned
+from ..text.naming import Thing, with_names
 from ..text.normalising import tidy_caption
+from .limits import within_limits
 from .reader import Reading
 from .settings import Settings
 
@@ -18,7 +19,7 @@ class Caption(NamedTuple):
 def finish(draft: str, reading: Reading, settings: Settings, takes_correction: bool) -> Caption:
     if takes_correction and (taught := _correction(draft, reading, settings)):
         return Caption(taught, taught, ("correction",))
-    short = _fitted(draft, settings)
+    short = within_limits(draft, settings)
     named = _named(short, reading, settings)
     return Caption(named, short, ("length",) * (short != draft) + ("names",) * (named != short))
 
@@ -40,14 +41,6 @@ def _correction(draft: str, reading: Reading, settings: Settings) -> str | None:
     return text if text.startswith(tidy_caption(settings.text)) and _is_allowed(text, settings) else None
 
 
-def _fitted(text: str, settings: Settings) -> str:
-    """The longest beginning that is a whole phrase, or else whole words."""
-    if (limit := settings.max_characters) is None or len(text) <= limit:
-        return text
-    fitting = [each for each in shortened(text) if len(each) <= limit]
-    return max(fitting, key=len, default=text[: limit + 1].rpartition(" ")[0] or text[:limit])
-
-
 def _named(text: str, reading: Reading, settings: Settings) -> str:
     names = [each.name for each in reading.names if settings.use_names and not _is_banned(each.name.text, settings)]
     if not names:
@@ -62,4 +55,4 @@ def _is_allowed(text: str, settings: Settings) -> bool:
 
 
 def _is_banned(text: str, settings: Settings) -> bool:
-    return any(mentions(text.casefold(), word.casefold()) for word in settings.banned_words)
+    return has_banned(text, settings.banned_words)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from ..captioning.pipeline import CaptionPipeline
 
 _LOADING = ("revision", "memory", "backbone_precision", "add_keywords", "device")
+_OF_OTHER_MODELS = ("model_name", "careful_model", "prompt", "language", "tiles", "timeout", "trust_remote_code")
 
 
 def _positive(text: str) -> int:
@@ -49,7 +50,13 @@ def _device(text: str) -> "torch.device":
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the model").add_argument
-    add("--model", action="append", metavar="M", help="a folder or Hub id (default: starter); repeat for an ensemble")
+    add(
+        "--model",
+        action="append",
+        metavar="M",
+        help="a folder, Hub id or server's address, of any vision-language model too (default: starter); "
+        "repeat for an ensemble",
+    )
     add("--revision", help="the model's branch, tag or commit on the Hub")
     add("--memory", metavar="DIR", help="use this memory in place of the model's")
     add("--num_beams", type=_positive, metavar="N", help="default: the model's, 3; with consensus, 10")
@@ -74,6 +81,14 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--batch_size", type=_positive, default=16, metavar="N")
     add("--device", type=_device, help="default: a GPU if there is one")
+    add = parser.add_argument_group("vision-language models").add_argument
+    add("--prompt", metavar="TEXT", help="short (default), alt, long, training, or your own words")
+    add("--language", metavar="CODE", help="the captions' language, such as de or pt-BR")
+    add("--careful_model", metavar="M", help="takes the photos that the starter doubts, and those that hold text")
+    add("--model_name", metavar="NAME", help="which of a server's models; its key is the variable OPENAI_API_KEY")
+    add("--timeout", type=_positive, metavar="SECONDS", help="for each of a server's answers; default: 180")
+    add("--tiles", type=_flag, nargs="?", const=True, metavar="BOOL", help="read small print; default on a CPU: false")
+    add("--trust_remote_code", action="store_const", const=True, help="let the model run code that comes with it")
 
 
 def generation_options(args: argparse.Namespace) -> dict[str, Any]:
@@ -88,7 +103,7 @@ def generation_options(args: argparse.Namespace) -> dict[str, Any]:
 
 def model_options(args: argparse.Namespace) -> dict[str, Any]:
     """The keywords of `pipeline` that were given."""
-    given = {name: value for name in _LOADING if (value := getattr(args, name)) is not None}
+    given = {name: value for name in (*_LOADING, *_OF_OTHER_MODELS) if (value := getattr(args, name)) is not None}
     return given | generation_options(args)
 
 

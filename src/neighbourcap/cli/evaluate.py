@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..errors import SettingError, unknown_choice
 from ._data_options import add_data_arguments, data_options
-from ._model_options import add_model_arguments, generation_options, load_pipeline
+from ._model_options import add_model_arguments, load_pipeline
 from ._score_options import add_score_arguments, score_options
 
 
@@ -31,20 +31,21 @@ def run(args: argparse.Namespace) -> int:
         raise SettingError(f"--output gets COCO results, so it must be a .json file, not {args.output}.")
     processes = Processes.launched()
     processes = replace(processes, device=args.device or processes.device)
-    model = load_pipeline(args).writer.model.to(processes.device)
+    args.device = processes.device
+    pipe = load_pipeline(args)
     data = load_captions(args.data, **data_options(args))
     if args.split not in data:
         raise unknown_choice("split", args.split, data)
     has_references = any(data[args.split]["captions"])
     if not has_references and not args.output:
         raise SettingError(f"The {args.split} split has no captions to score against. Save its results with --output.")
-    splits = cached_splits(model, data[args.split], args.cache_dir, processes, args.strict)
-    predictions = predict(model, splits, processes, args.batch_size, **generation_options(args))
+    splits = cached_splits(pipe.reader, data[args.split], args.cache_dir, processes, args.strict)
+    predictions = predict(pipe, splits, processes, args.batch_size, dataset=data[args.split])
     if processes.is_main:
         if args.output:
             write_coco_results(args.output, predictions.captions)
         scores = {"images": len(predictions.captions)}
         if has_references:
-            scores = score_predictions(model, predictions, **score_options(args))
+            scores = score_predictions(pipe.writer.model, predictions, **score_options(args))
         print(json.dumps(scores, indent=2))
     return 0

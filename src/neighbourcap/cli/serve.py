@@ -54,7 +54,8 @@ def run(args: argparse.Namespace) -> int:
 
     pipe = load_pipeline(args)
     app = build_app(pipe, access, args.batch_size)
-    pipe(Image.new("RGB", (224, 224)))  # so that no request waits for the backbone, or fails on a bad flag
+    # So that no request waits for the backbone, or fails on a bad flag.
+    pipe(Image.new("RGB", (224, 224)), return_failure=True)
     with _listen(args.host, args.port, is_guarded) as listener:
         host, port = listener.getsockname()[:2]
         address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

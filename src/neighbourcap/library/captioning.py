@@ -1,5 +1,6 @@
 """What `neighbourcap caption` does, for Python."""
 
+import json
 import logging
 import os
 import re
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ..captioning.pipeline import CaptionPipeline, as_pipeline
+from ..captioning.writers.addresses import check_typed
 from ..errors import ImageError, SettingError
 from ..memory.folder import why_read_only
 from ..models.stored_files import STARTER, STARTER_FOLDER
@@ -33,7 +35,7 @@ _WRITING = ("keywords", "keywords_only", "prefix", "if_captioned")
 # These belong to a machine or an account, and change no caption.
 _NOT_REMEMBERED = (
     *("device", "device_map", "token", "cache_dir", "local_files_only", "force_download", "proxies"),
-    *("model_kwargs", "trust_remote_code"),
+    *("model_kwargs", "trust_remote_code", "timeout", "lazy"),
 )
 
 
@@ -75,7 +77,7 @@ def caption_photos(
         batch_size: How many photos are captioned at once.
         on_rows: Gets each stored batch: a `path`, a `caption`, its `names`, `chances` and `familiarity` for each photo.
         on_changes: Gets what each photo's files get and lose. A dry run prints that by default.
-        options: Options of `pipeline`, such as `memory` or `num_beams`.
+        options: Options of `pipeline`, such as `memory`, `prompt`, `language` or `careful_model`.
 
     Returns:
         How many photos were `captioned`, were `already_done` and were `skipped`.
@@ -97,6 +99,7 @@ def caption_photos(
         roots, output=table, renew=renew, batch_size=batch_size, strict=strict, on_rows=on_rows, finished=_finished
     )
     runs, total = _runs(roots, places, table, given) if renew else [Run(places, {}, set())], Counts()
+    runs = [run._replace(flags=_trusted(run.flags)) for run in runs]
     for run in runs:
         if earlier := " ".join(filter(None, map(_as_flag, run.flags.items()))):
             logger.info("As before: %s", earlier)
@@ -118,13 +121,22 @@ def caption_photos(
     return total
 
 
+def _trusted(recalled: Flags) -> Flags:
+    """Whoever can write to a folder of photos can write its record. So that sends no photo away, and runs no code."""
+    for name in ("model", "careful_model"):
+        for model in recalled[name] if isinstance(recalled.get(name), list) else [recalled.get(name)]:
+            check_typed(model, name)
+    return {name: value for name, value in recalled.items() if name not in _NOT_REMEMBERED and _is_plain(value)}
+
+
 def _carry_out(job: Job, library: Library, flags: Flags) -> Counts:
     if job.finished:
         job.finished.watch(flags)
-    pipe = as_pipeline(**{name: value for name, value in flags.items() if name not in _WRITING})
+    pipe = as_pipeline(**{"lazy": job.renew} | {name: value for name, value in flags.items() if name not in _WRITING})
     rules, remembered, has_keywords = library.writing, flags_to_remember(flags, pipe), "keywords" in pipe.reports
     table = Path(job.output) if job.output else None
-    library.writing = replace(rules, source=digest_json(pipe.fingerprints())[:16], was_taught="memory" in remembered)
+    source, language = digest_json(pipe.fingerprints())[:16], pipe.settings().language
+    library.writing = replace(rules, source=source, was_taught="memory" in remembered, language=language)
     library.flags, library.vocabulary = remembered, None if "memory" in remembered else _vocabulary(pipe)
     if (rules.keywords or rules.keywords_only) and not has_keywords:
         logger.warning("This model finds no keywords, so only taught names are written as such.")
@@ -160,9 +172,13 @@ def _pass_on(library: Library, on_rows: Callable[[Sequence[Row]], None] | None, 
 
 
 def _vocabulary(pipe: CaptionPipeline) -> set[str]:
-    """The words that the model can write without a memory of the user's."""
+    """The words that the model can write without a memory of the user's.
+
+    They tell the names in captions of format 1. Only our own models wrote those, so the starter's serve any other.
+    """
+    words = pipe.writer.vocabulary() or json.loads((STARTER_FOLDER / "tokenizer.json").read_bytes())["model"]["vocab"]
     names = [name.text for name in pipe.reader.memory.names] if pipe.reader.has_names else []
-    return set(re.findall(r"[^\W\d]+", " ".join([*pipe.writer.vocabulary(), *names]).lower()))
+    return set(re.findall(r"[^\W\d]+", " ".join([*words, *names]).replace("Ġ", " ").lower()))
 
 
 def _runs(roots: Sequence[Path], places: tuple[str, ...], table: Path | None, given: Flags) -> list[Run]:
@@ -201,6 +217,9 @@ def flags_to_remember(flags: Flags, pipe: CaptionPipeline) -> Flags:
     kept = {
         name: list(value) if isinstance(value, tuple) else value for name, value in kept.items() if _is_plain(value)
     }
+    kept |= pipe.writer.remembered
+    if kept.get("careful_model"):
+        kept["careful_model"] = _name_of(kept["careful_model"])
     kept["keywords_only"] = bool(kept.get("keywords_only"))
     if kept.get("if_captioned") == "replace":
         kept["if_captioned"] = "skip"

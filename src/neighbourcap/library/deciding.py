@@ -10,6 +10,7 @@ from ..photos.metadata.mark import BY_HAND, Origin
 from ..photos.metadata.text_marks import on_first_line
 from ..photos.metadata.texts import Texts
 from ..photos.metadata.xmp import NOT_XML
+from .languages import is_in_another_language, translated, wants_translation
 from .merging import following, marked, with_our_keywords, without_appended, without_theirs
 from .photo import Target
 from .sink import Row
@@ -50,6 +51,7 @@ class Writing:
     renew: bool = False
     renews_captions: bool = False  # even with `keywords_only`, which was only remembered
     source: str = ""  # a digest of the model, its memory and its settings
+    language: str = ""
     was_taught: bool = False  # the model has another memory than its own
 
     def __post_init__(self) -> None:
@@ -73,6 +75,9 @@ class Writing:
         return target.mark.prefix if self.keeps_prefixes and DESCRIPTION in target.mark.wrote else self.lead
 
     def wants_caption(self, target: Target, picture: str) -> bool:
+        if is_in_another_language(target, self.language, picture):
+            is_asked = not self.keywords_only and self.language
+            return bool(is_asked) and wants_translation(target, self.language, Origin(self.source, picture), self.renew)
         if self.keywords_only:
             return self.renews_captions and self._is_due(target, picture)
         is_vacant = self._is_vacant(target) or (self.renew and _lost_its_words(target, picture))
@@ -92,11 +97,13 @@ class Writing:
         if not wants_caption and not wants_keywords:
             return self.tidied(target, picture)
         new, origin = target.start(wants_keywords), Origin(self.source, picture)
-        if wants_caption and _lost_its_words(target, picture):
-            new = without_theirs(new)
-        if wants_caption:
-            new = self._captioned(new, target, row["caption"].removeprefix(self.lead).strip())
-            new = marked(new, caption_origin=origin)
+        caption, writer = row["caption"].removeprefix(self.lead).strip(), row.get("writer", "")
+        if wants_caption and is_in_another_language(target, self.language, picture):
+            new = translated(new, self.language, self.lead_for(target), caption, (*origin, writer))
+        elif wants_caption:
+            new = without_theirs(new) if _lost_its_words(target, picture) else new
+            new = marked(new, language="" if isinstance(target.place, TextSidecar) else self.language)
+            new = marked(self._captioned(new, target, caption), caption_origin=origin, writer=writer)
         else:
             new = self._corrected(new, target, picture)
         if wants_keywords:

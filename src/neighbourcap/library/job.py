@@ -76,8 +76,7 @@ class Job:
             items = stack.enter_context(closing(tally.pending(takes_photos)))
             batches = (crew.rounds if processes.count > 1 else caption)(items, tally.unreadable)
             for results in filter(None, stack.enter_context(closing(batches))):
-                tally.store(results)
-                if self.on_rows:
+                if (results := tally.store(results)) and self.on_rows:
                     self.on_rows([row for _, row in results])
             tally.drives.check_all()
         if tally.counts == Counts() and self.folders is None:
@@ -116,7 +115,9 @@ class Job:
         evidence = {"neighbours" if self.output and "evidence" in self.columns else "familiarity", "chances", "names"}
         # A file may hold keywords of ours from an earlier run, which go with its caption.
         settings = pipe.settings(prefix=self.lead) if self.lead else pipe.settings()
-        settings = replace(settings, evidence=frozenset(evidence | {"keywords"}.intersection(pipe.reports)))
+        settings = replace(
+            settings, evidence=frozenset(evidence | {"writer", "failure"} | {"keywords"}.intersection(pipe.reports))
+        )
         batches = iter(lambda: list(islice(images, self.batch_size)), [])
         with closing(images), closing(captioned_batches((pipe.reader, pipe.writer, settings), batches)) as captioned:
             for batch, results in captioned:
@@ -182,19 +183,28 @@ class _Tally:
         if self._finished:
             self._finished.doubt(file)
 
-    def store(self, results: Results) -> None:
+    def store(self, results: Results) -> Results:
+        """Those for which the writer had a caption."""
+        last = results[-1][0]
+        for item, row in results:
+            if "failure" in row:
+                del self._lacking[item]
+                self.skip(item.file, ImageError(f"Couldn't caption {item.path}: {row['failure']}"))
+        results = [(item, row) for item, row in results if "failure" not in row]
         lacking = [self._lacking.pop(item) for item, _ in results]
         for at, sink in enumerate(self._sinks):
             sink.store([result for result, lacks in zip(results, lacking, strict=True) if lacks[at]])
         self.counts.captioned += len(results)
-        if (last := results[-1][0]) in self._unread:
+        if last in self._unread:
             while self._unread.popleft() != last:
                 pass
             self.drives.note_success(last.file)
+        return results
 
 
 def _row(item: Input, result: Mapping[str, Any]) -> Row:
     caption = " ".join(result["generated_text"].splitlines())
-    evidence = {name: result[name] for name in (*EVIDENCE_COLUMNS, "chances", "names", "keywords") if name in result}
+    kept = (*EVIDENCE_COLUMNS, "chances", "names", "keywords", "writer", "failure")
+    evidence = {name: result[name] for name in kept if name in result}
     rounded = {name: round(value, 3) if isinstance(value, float) else value for name, value in evidence.items()}
     return {"path": item.path, "image_id": item.image_id, "caption": caption, **rounded}

@@ -170,7 +170,12 @@ class Library:
             if row and gets_keywords:
                 new = self.writing.with_keywords(new, target, origin, keywords_of({**row, "names": said}))
             return marked(
-                new, mode=BY_HAND, prefix=lead, caption_origin=origin, before_review=before_review(target.texts)
+                new,
+                mode=BY_HAND,
+                prefix=lead,
+                caption_origin=origin,
+                writer="",
+                before_review=before_review(target.texts),
             )
 
         self.change(item, reviewed)
@@ -279,6 +284,8 @@ def _essence(texts: Texts) -> Texts:
         Texts(texts.fields, texts.lists, mark, texts.xmp),
         caption_origin=caption,
         keywords_origin=keywords,
+        writer="",
+        translations={language: made_by[1:2] for language, made_by in mark.translations.items()},
         basis="",
         seen=(),
     )

@@ -1,6 +1,5 @@
 """How a caption and keywords join what a file says already. The mark notes each step, so that it can be undone."""
 
-import textwrap
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -15,12 +14,13 @@ from ..photos.metadata.fields import (
     SUBJECT,
     UNREADABLE,
     XMP_LISTS,
+    in_language,
     plain,
     readable,
     text_digest,
 )
 from ..photos.metadata.mark import Mark, Words
-from ..photos.metadata.texts import Texts
+from ..photos.metadata.texts import Texts, is_item_of
 from ..photos.metadata.xmp import NOT_XML
 
 MAX_ALT_TEXT_CHARACTERS = 250
@@ -73,15 +73,38 @@ def with_caption(texts: Texts, caption: str, theirs: str, alt_text: str) -> Text
 
 def following(texts: Texts, caption: str, theirs: str, alt_text: str, with_description: bool = False) -> Texts:
     """The fields that are ours come to say `caption`, of which `theirs` is a person's."""
-    new = texts
+    new, language = texts, (texts.mark or Mark()).language
     for name in (*COPIES, DESCRIPTION):
         if texts.is_ours(name) or (name == DESCRIPTION and with_description):
             new = with_field(new, name, caption)
     is_free = with_description and not texts.text(ALT_TEXT) and ALT_TEXT not in (texts.mark or Mark()).wrote
     if alt_text and (is_free or texts.is_ours(ALT_TEXT)):
-        is_long = len(alt_text) > MAX_ALT_TEXT_CHARACTERS
-        new = with_field(new, ALT_TEXT, textwrap.wrap(alt_text, MAX_ALT_TEXT_CHARACTERS)[0] if is_long else alt_text)
+        new = with_field(new, ALT_TEXT, _as_alt_text(alt_text, language))
+    if language and (with_description or texts.is_ours(in_language(DESCRIPTION, language))):
+        new = with_alternative(new, language, caption, alt_text)
     return marked(new, theirs=theirs) if new.is_ours(DESCRIPTION) else new
+
+
+def with_alternative(texts: Texts, language: str, caption: str, alt_text: str) -> Texts:
+    """The caption and the alt text for readers of that language, unless a person has written those."""
+    for name, text in ((DESCRIPTION, caption), (ALT_TEXT, _as_alt_text(alt_text, language))):
+        has_their_alt_text = name == ALT_TEXT and not texts.is_ours(ALT_TEXT)
+        if text and is_open(texts, in_language(name, language)) and not has_their_alt_text:
+            texts = with_field(texts, in_language(name, language), text)
+    return texts
+
+
+def is_open(texts: Texts, alternative: str) -> bool:
+    items = texts.xmp.items(alternative.partition("@")[0]) if texts.xmp else ()
+    return texts.is_ours(alternative) or not any(is_item_of(alternative, item) and item.text for item in items)
+
+
+def _as_alt_text(text: str, language: str) -> str:
+    if len(text) <= MAX_ALT_TEXT_CHARACTERS:
+        return text
+    from ..checking.fitting import fitted  # which `undo` needn't wait for
+
+    return fitted(text, MAX_ALT_TEXT_CHARACTERS, language.partition("-")[0] in ("", "en"))
 
 
 def without_appended(texts: Texts) -> Texts:

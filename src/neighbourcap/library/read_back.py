@@ -10,7 +10,7 @@ from typing import cast
 
 from ..photos.metadata.containers import OLDER_METADATA, XMP, parts_of
 from ..photos.metadata.exiftool import ExifTool, Tags
-from ..photos.metadata.fields import ALT_TEXT, CAPTIONS, MARK, TRANSLATION, XMP_LISTS, XMP_TEXTS, plain
+from ..photos.metadata.fields import ALT_TEXT, CAPTIONS, MARK, TRANSLATION, XMP_LISTS, XMP_TEXTS, alternatives, plain
 from ..photos.metadata.texts import Texts
 from ..photos.metadata.xmp import Packet
 from ..storage import digest_bytes
@@ -32,7 +32,8 @@ def mapped(file: Path) -> Iterator[bytes]:
 
 def check_texts(wanted: Texts, found: Texts) -> None:
     """Our text is there, and the rest of the XMP says what it said."""
-    for name in (name for name in (*CAPTIONS, ALT_TEXT) if name != TRANSLATION):
+    languages = alternatives(wanted.mark.wrote if wanted.mark else ())
+    for name in (name for name in (*CAPTIONS, ALT_TEXT, *languages) if name != TRANSLATION):
         if plain(wanted.text(name)) != plain(found.text(name)):
             raise ValueError(f"its {name} didn't read back as it was written")
     if [*map(plain, sorted(wanted.keywords))] != [*map(plain, sorted(found.keywords))] or wanted.mark != found.mark:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ..errors import SettingError, StorageError
 from ..photos.metadata.text_marks import MARKS_FOLDER
 from ..storage import read_json
-from .photo_finder import PLACES, folders_in
+from .photo_finder import EMBED, PLACES, XMP, folders_in
 from .replacing import share_like
 from .text_sidecar import store_hidden
 
@@ -19,7 +19,8 @@ logger = logging.getLogger(__name__)
 Flags = dict[str, Any]  # arguments of `caption_photos`
 _VERSION = 1
 _WHEREVER_MARKED = "marked"
-_FOLDERS = ("model", "memory")
+_FOLDERS = ("model", "careful_model", "memory")
+_OF_THE_WRITER = ("model", "careful_model", "model_name", "tiles", "prompt", "language")
 _ONLY_MARKED = "only_marked"  # single photos were named, and never their folder
 _WIDENING = ("if_captioned", "keywords", "keywords_only", _ONLY_MARKED)
 
@@ -42,7 +43,9 @@ def remember(folder: Path, places: Collection[str] | None, flags: Mapping[str, A
     """
     old, given, new = _read(folder), stored_flags(flags, folder), dict[str, Flags]()
     for place in places or [_WHEREVER_MARKED]:
-        earlier = old.get(place, {})
+        earlier = old.get(place := _key(place, flags.get("language")), {})
+        if given.get("model") or given.get("careful_model"):  # what was for another writer may not suit this one
+            earlier = {name: value for name, value in earlier.items() if name not in _OF_THE_WRITER}
         if is_for_all or not places:
             new[place] = _for_all(earlier) | given
         elif place in old and not earlier.get(_ONLY_MARKED):
@@ -54,6 +57,18 @@ def remember(folder: Path, places: Collection[str] | None, flags: Mapping[str, A
         store_hidden(runs_path(folder), text, folder)
     if not runs_path(folder).stat().st_mode & 0o077:  # earlier releases made it as private as any one photo
         share_like(folder, runs_path(folder))
+
+
+def _key(place: str, language: str | None) -> str:
+    """Where languages stand side by side, each has a run of its own."""
+    return f"{place}@{language}" if language and place in (XMP, EMBED) else place
+
+
+def _runs_in(earlier: Mapping[str, Flags], place: str, given: Flags) -> list[Flags]:
+    found = [flags for key, flags in earlier.items() if key.partition("@")[0] == place]
+    if "language" in given:
+        found = [earlier[key]] if (key := _key(place, given["language"])) in earlier else found[-1:]
+    return found or [earlier.get(_WHEREVER_MARKED, {})]
 
 
 def _for_all(flags: Flags) -> Flags:
@@ -68,9 +83,10 @@ def recall(roots: Sequence[Path], places: Sequence[str], given: Flags) -> list[R
         own = _read(folder)
         home, earlier = stored[folder] = (folder, own) if own else stored.get(folder.parent, (folder, {}))
         alike: dict[str, list[str]] = {}
-        for place in places or [place for place in PLACES if place in earlier] or [_WHEREVER_MARKED]:
-            flags = recalled_flags(earlier.get(place) or earlier.get(_WHEREVER_MARKED, {}), home, given)
-            alike.setdefault(json.dumps(_for_all(flags) if places else flags, sort_keys=True), []).append(place)
+        used = {key.partition("@")[0] for key in earlier}
+        for place in places or [place for place in PLACES if place in used] or [_WHEREVER_MARKED]:
+            for flags in (recalled_flags(each, home, given) for each in _runs_in(earlier, place, given)):
+                alike.setdefault(json.dumps(_for_all(flags) if places else flags, sort_keys=True), []).append(place)
         for text, names in alike.items():
             chosen = None if names == [_WHEREVER_MARKED] else tuple(names)
             only_marked = bool((flags := json.loads(text)).pop(_ONLY_MARKED, False))
@@ -91,7 +107,7 @@ def stored_flags(flags: Mapping[str, Any], home: Path) -> Flags:
     return {name: _each(stored, value) if name in _FOLDERS else value for name, value in flags.items()}
 
 
-def recalled_flags(flags: Flags, home: Path, given: Collection[str]) -> Flags:
+def recalled_flags(flags: Flags, home: Path, given: Flags) -> Flags:
     """Those that weren't `given` anew."""
 
     def found(stored: Any) -> str:
@@ -103,10 +119,13 @@ def recalled_flags(flags: Flags, home: Path, given: Collection[str]) -> Flags:
                 return str(place)
         raise SettingError(
             f"The captions in {home} were written with {stored['path']}, which is gone. "
-            "Say where it is now, with --memory or --model."
+            "Say where it is now, with --memory, --model or --careful_model."
         )
 
     left_out = {*given, *(["revision", "subfolder"] if "model" in given else [])}
+    for name in given.keys() & {"model", "careful_model"}:
+        if flags.get(name) not in (given[name], [given[name]]):  # it is another one
+            left_out |= {"careful_model", "model_name", "tiles"}
     return {
         name: _each(found, value) if name in _FOLDERS else value
         for name, value in flags.items()

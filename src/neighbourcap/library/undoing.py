@@ -6,14 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ..photos.metadata.fields import ALT_TEXT, COPIES, DESCRIPTION, plain, readable, text_digest
+from ..photos.metadata.fields import ALT_TEXT, COPIES, DESCRIPTION, alternatives, plain, readable, text_digest
 from ..photos.metadata.mark import BY_HAND, Mark
 from ..photos.metadata.texts import Texts
 from .merging import marked, without_our_keywords
 
 _WRITTEN = (DESCRIPTION, *COPIES, ALT_TEXT)
 _ABOUT_THE_CAPTION = ["wrote", "before", "theirs", "seen", "mode", "prefix", "caption_origin", "was_taught"]
-_ABOUT_THE_CAPTION += ["theirs_is_copy"]
+_ABOUT_THE_CAPTION += ["theirs_is_copy", "writer"]
 _PHOTO_MANAGERS = ("darktable:history", "darktable:xmp_version", "crs:", "digiKam:ColorLabel", "digiKam:PickLabel")
 
 
@@ -24,8 +24,12 @@ class Change(NamedTuple):
     text: str
 
 
+def _written(*texts: Texts) -> list[str]:
+    return [*_WRITTEN, *dict.fromkeys(name for each in texts for name in alternatives(each.fields))]
+
+
 def changes_between(file: Path, old: Texts, new: Texts) -> Iterator[Change]:
-    for name in _WRITTEN:
+    for name in _written(old, new):
         if old.fields.get(name) != new.fields.get(name):
             sides = (("loses", old), ("gets", new))
             yield from (Change(file, action, name, each.text(name)) for action, each in sides if name in each.fields)
@@ -46,7 +50,8 @@ def changes_between(file: Path, old: Texts, new: Texts) -> Iterator[Change]:
 def undone(texts: Texts) -> Texts:
     """A caption from the review page is a person's, and stays."""
     mark = texts.mark or Mark()
-    names = [name for name in ([ALT_TEXT] if mark.mode == BY_HAND else _WRITTEN) if texts.is_ours(name)]
+    by_hand = (DESCRIPTION, *COPIES) if mark.mode == BY_HAND else ()
+    names = [name for name in _written(texts) if name not in by_hand and texts.is_ours(name)]
     fields = {**texts.fields, **{name: texts.original(name) for name in names}}
     new = replace(texts, fields={name: text for name, text in fields.items() if text is not None})
     # A photo manager that has saved the sidecar relies on what we copied into it.
@@ -78,12 +83,12 @@ def kept_by_undo(file: Path, old: Texts, new: Texts) -> Iterator[Change]:
     """What a person has made of our texts, or has added to a sidecar of ours."""
     mark = old.mark or Mark()
     for name in mark.wrote:
-        if old.is_ours(name) and name != ALT_TEXT and mark.mode == BY_HAND:
+        if old.is_ours(name) and name in (DESCRIPTION, *COPIES) and mark.mode == BY_HAND:
             yield Change(file, "keeps", name, new.text(name))
         elif not old.is_ours(name) and old.fields.get(name) != mark.before.get(name):
             replaced = readable(mark.before.get(name, ""))
             note = f" (before neighbourcap wrote: {replaced})" if replaced else ""
-            yield Change(file, "keeps", name, f"{new.text(name) or 'no text'}{note}")
+            yield Change(file, "keeps", name, f"{old.text(name) or 'no text'}{note}")
     others = [name.rpartition("}")[2] for name in undone(old).xmp or () if name not in mark.wrote]
     if others and mark.created and file.suffix.lower() == ".xmp":
         yield Change(file, "keeps", "the file", f"since it also holds {', '.join(others)}")
@@ -95,7 +100,7 @@ def before_review(texts: Texts) -> str:
     if mark.mode == BY_HAND and mark.before_review and texts.is_ours(DESCRIPTION):
         return mark.before_review
     earlier = Mark(**{name: getattr(mark, name) for name in _ABOUT_THE_CAPTION})
-    return json.dumps([{name: texts.fields.get(name) for name in _WRITTEN}, earlier.dumps()])
+    return json.dumps([{name: texts.fields.get(name) for name in _written(texts)}, earlier.dumps()])
 
 
 def put_back(texts: Texts, caption: str, is_ours: bool) -> Texts:
@@ -111,7 +116,7 @@ def taken_back(texts: Texts) -> Texts:
     """Keywords that were written meanwhile stay."""
     mark = texts.mark or Mark()
     earlier, stored = json.loads(mark.before_review)
-    fields = {**texts.fields, **{name: earlier.get(name) for name in _WRITTEN if texts.is_ours(name)}}
+    fields = {**texts.fields, **{name: earlier.get(name) for name in _written(texts) if texts.is_ours(name)}}
     was = Mark.loads(stored, {}, {}) or Mark()
     new = replace(texts, fields={name: text for name, text in fields.items() if text is not None})
     new = marked(new, before_review="", **{name: getattr(was, name) for name in _ABOUT_THE_CAPTION})

@@ -9,7 +9,7 @@ from ..photos.metadata.exiftool import Tags
 from ..photos.metadata.fields import ALT_TEXT, MARK, UNREADABLE, XMP_LISTS, XMP_TEXTS, readable
 from ..photos.metadata.mark import Mark
 from ..photos.metadata.reading import Inside, read_xmp
-from ..photos.metadata.texts import Texts, is_default
+from ..photos.metadata.texts import Texts
 from ..photos.metadata.xmp import DEFAULT_LANGUAGE, NOT_XML, Item, Packet
 from .merging import marked, unknown_encoding
 from .read_back import check_texts
@@ -90,7 +90,7 @@ def _uncaptioned_items(name: str, sources: Sequence[Texts]) -> list[Item]:
     """A person's alt text, and any text's other languages."""
     for texts in sources:
         is_whole = name == ALT_TEXT and not texts.is_ours(name)
-        if items := [item for item in (texts.xmp.items(name) if texts.xmp else ()) if is_whole or not is_default(item)]:
+        if texts.xmp and (items := texts.xmp.items(name) if is_whole else texts.others_items(name, texts.xmp)):
             return items
     return []
 

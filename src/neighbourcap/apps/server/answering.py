@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from ...errors import ImageError, SettingError
 from .batching import Batcher
-from .chats import Said, asked_photos, is_greeting
+from .chats import Said, asked_photos, asked_prompt, is_greeting
 from .json_answers import json_answer
 
 MODEL_NAME = "neighbourcap"
@@ -46,14 +46,15 @@ async def answer(batcher: Batcher, chat: Sequence[Said], schema: dict[str, Any] 
     if not (photos := asked_photos(chat)):
         if schema is None and is_greeting(chat):
             return "Hello. Send me a photo, and I will caption it."
-        raise SettingError("The request has no photo. This model captions photos, and doesn't follow prompts.")
+        raise SettingError("The request has no photo. This server only captions photos.")
     if len(photos) > (most := MOST_PHOTOS if schema is None else 1):
         kind = "A request" if schema is None else "A request for JSON"
         raise SettingError(f"{kind} takes {most} photo{'s' * (most > 1)} at most, and this one has {len(photos)}.")
     if schema is not None:
         reports = ("confidence", "names") + ("attributes",) * ("attributes" in batcher.pipe.reports)
         return json_answer(await batcher.caption(_decoded(photos[0]), reports), schema)
-    results = await asyncio.gather(*map(batcher.caption, [_decoded(photo) for photo in photos]))
+    prompt = asked_prompt(chat) if batcher.pipe.writer.follows_prompts else ""
+    results = await asyncio.gather(*(batcher.caption(photo, (), prompt) for photo in list(map(_decoded, photos))))
     return "\n".join(" ".join(result["generated_text"].splitlines()) for result in results)
 
 

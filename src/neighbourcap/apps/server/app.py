@@ -7,7 +7,7 @@ from fastapi.responses import PlainTextResponse
 from starlette.exceptions import HTTPException
 
 from ...captioning.pipeline import CaptionPipeline
-from ...errors import NeighbourcapError, SettingError, StorageError
+from ...errors import NeighbourcapError, ServerError, SettingError, StorageError
 from .admission import Admission
 from .batching import Batcher
 from .guard import Access, Guard, OtherPages
@@ -43,7 +43,7 @@ def build_app(pipe: CaptionPipeline, access: Access, batch_size: int) -> FastAPI
     async def refused(request: Request, error: NeighbourcapError) -> Response:
         path = request.scope["path"]
         is_ours = isinstance(error, StorageError) and not path.endswith(("/caption", "/reload"))
-        return refusal(path, 500 if is_ours else 400, str(error))
+        return refusal(path, 502 if isinstance(error, ServerError) else 500 if is_ours else 400, str(error))
 
     @app.exception_handler(HTTPException)
     async def no_such_route(request: Request, error: HTTPException) -> Response:

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from ...captioning.pipeline import CaptionPipeline
-from ...errors import NeighbourcapError, SettingError
+from ...errors import ImageError, NeighbourcapError, SettingError
 from ...memory.folder import MANIFEST
 from ...photos.read_ahead import room_to_decode
 
@@ -19,6 +19,7 @@ _DECODED_AT_ONCE = 4
 class _Waiting(NamedTuple):
     prepared: Any
     reports: tuple[str, ...]
+    prompt: str
     result: Future[Result]
 
 
@@ -35,13 +36,13 @@ class Batcher:
         self._manifests: list[Any] | None = None
         self._has_changed = False
 
-    async def caption(self, photo: bytes, reports: tuple[str, ...] = ()) -> Result:
+    async def caption(self, photo: bytes, reports: tuple[str, ...] = (), prompt: str = "") -> Result:
         """`reports` are the pipeline's `return_` options. A bad photo fails here, before it joins a batch."""
         async with self._places:
             prepared = await asyncio.wrap_future(self._readers.submit(self._prepare, photo))
             if isinstance(prepared, NeighbourcapError):
                 raise type(prepared)(*prepared.args)
-            self._waiting.append(waiting := _Waiting(prepared, reports, Future()))
+            self._waiting.append(waiting := _Waiting(prepared, reports, prompt, Future()))
             self._worker.submit(self._run_batch)
             return await asyncio.wrap_future(waiting.result)
 
@@ -65,18 +66,22 @@ class Batcher:
         batches = defaultdict(list)
         for _ in range(min(self._batch_size, len(self._waiting))):
             if (waiting := self._waiting.popleft()).result.set_running_or_notify_cancel():
-                batches[waiting.reports].append(waiting)
-        for reports, batch in batches.items():
+                batches[waiting.reports, waiting.prompt].append(waiting)
+        for (reports, prompt), batch in batches.items():
             try:
                 self._take_up_edits()
-                options = {f"return_{name}": True for name in reports}
+                options: dict[str, Any] = {f"return_{name}": True for name in ("failure", *reports)}
+                options |= {"prompt": prompt} if prompt else {}
                 results = self.pipe([each.prepared for each in batch], batch_size=len(batch), **options)
             except Exception as error:  # whatever it is, its requests must get an answer
                 for each in batch:
                     each.result.set_exception(error)
             else:
                 for each, result in zip(batch, results, strict=True):
-                    each.result.set_result(result[0])
+                    if failure := result[0].get("failure"):
+                        each.result.set_exception(ImageError(f"Couldn't caption the photo: {failure}"))
+                    else:
+                        each.result.set_result(result[0])
 
     def _take_up_edits(self) -> None:
         """An edit replaces the manifest last. A memory that can't be read leaves the one before it in use."""

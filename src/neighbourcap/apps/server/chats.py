@@ -31,6 +31,13 @@ def asked_photos(chat: Iterable[Said]) -> list[str]:
     return real or [photo for message in turn for photo in message.photos]
 
 
+def asked_prompt(chat: Sequence[Said]) -> str:
+    """The system's instructions, and the user's words since the last answer."""
+    start = max((at + 1 for at, message in enumerate(chat) if message.role == "assistant"), default=0)
+    said = [message for at, message in enumerate(chat) if at >= start or message.role in ("system", "developer")]
+    return "\n".join(filter(None, (message.text.strip() for message in said)))
+
+
 def is_greeting(chat: Sequence[Said]) -> bool:
     """How clients test a connection. Any other text without a photo is refused, lest the answer become a caption."""
     return bool(chat and _GREETING.fullmatch(chat[-1].text[:100]))

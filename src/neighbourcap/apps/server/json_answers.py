@@ -25,7 +25,7 @@ def json_answer(result: Mapping[str, Any], schema: dict[str, Any]) -> str:
     ]
     if schema in ({}, {"type": "object"}):
         return json.dumps({"caption": result["generated_text"], "labels": labels}, ensure_ascii=False)
-    caption = {"text": result["generated_text"], "confidence": round(result["confidence"], 3)}
+    caption = {"text": result["generated_text"], "confidence": round(result["confidence"] or _LEAST_CONFIDENCE, 3)}
     known = dict.fromkeys(_CAPTION_FIELDS, caption) | dict.fromkeys(_LABEL_FIELDS, labels)
     try:
         return json.dumps(_shaped(known | {"confidence": caption["confidence"]}, schema, schema), ensure_ascii=False)

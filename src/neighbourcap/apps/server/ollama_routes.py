@@ -24,6 +24,7 @@ class _Asked(Body):
 
 class _Generate(_Asked):
     prompt: str | None = None
+    system: str | None = None
     images: list[str] | None = None
 
 
@@ -70,6 +71,7 @@ def ollama_routes(batcher: Batcher) -> APIRouter:
     async def generate(request: Request) -> Response:
         asked = await _Generate.of(request)
         chat = [Said("user", asked.prompt or "", asked.images or ())] if asked.prompt or asked.images else []
+        chat = [Said("system", asked.system, ()), *chat] if chat and asked.system else chat
         return await reply(asked, chat, lambda text: {"response": text})
 
     @router.post("/chat")

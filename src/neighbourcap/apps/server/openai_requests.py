@@ -73,9 +73,11 @@ class _Text(BaseModel):
 
 class ResponseRequest(Body):
     input: str | list[_Message]
+    instructions: str | None = None
     stream: bool | None = None
     text: _Text | None = None
 
     @property
     def chat(self) -> list[Said]:
-        return [Said("user", self.input, ())] if isinstance(self.input, str) else [each.said for each in self.input]
+        said = [Said("user", self.input, ())] if isinstance(self.input, str) else [each.said for each in self.input]
+        return [Said("system", self.instructions, ()), *said] if self.instructions else said

@@ -2,19 +2,23 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import regex
 import torch
 
+from ...checking.lexicon import COLOURS
 from ...memory.retriever import Retrieved
 from ...models.captioner import Captioner
 from ...models.families import STEERING
 from ...models.search.search import Search
+from ...models.stored_files import STARTER, STARTER_FOLDER
 from ...models.values import Encoding
 from ...storage import digest_bytes
 from ...text.caption_encoder import pad_ids
+from ...text.kinds import is_known, is_person
 from ...text.words import FUNCTION_WORDS
 from ..reader import Reading
 from ..settings import Settings
@@ -31,6 +35,7 @@ class OwnWriter(Writer):
     def __init__(self, model: Captioner) -> None:
         self.model, self.reports, self.can_fork = model, model.reports, model.device.type == "cpu"
         self.sources = [part.name_or_path for part in model.parts]
+        self.name = " + ".join(map(_name_of, self.sources))
 
     def write(self, readings: Sequence[Reading], settings: Settings) -> list[list[Draft]]:
         encoding, search = self._search(readings, settings)
@@ -44,6 +49,9 @@ class OwnWriter(Writer):
 
     def _search(self, readings: Sequence[Reading], settings: Settings) -> tuple[Encoding, Search]:
         options = {**settings.generation, **{name: getattr(settings, name) for name in _SHARED}}
+        # Kept from its noun or its ending, the search finds a false one. So the text stage mends the true draft.
+        options["banned_words"] = [word for word in settings.banned_words if not _is_noun(word.lower())]
+        options["max_characters"] = None if readings[0].sight else settings.max_characters
         steering = {name: options.pop(name) for name in STEERING if name in options}
         neighbours = [reading.neighbours for reading in readings] if readings[0].neighbours else None
         encoding = self.model.encode([reading.image for reading in readings], neighbours=neighbours, **steering)
@@ -85,6 +93,15 @@ class OwnWriter(Writer):
     def vocabulary(self) -> Sequence[str]:
         things = [word for part in self.model.parts if part.keywords for word in part.keywords.words]
         return [*(token.replace("Ġ", " ") for token in self.model.tokenizer.get_vocab()), *things]
+
+
+def _name_of(source: str) -> str:
+    path = Path(source)
+    return STARTER if path == STARTER_FOLDER else path.name if path.is_absolute() else source or "unsaved"
+
+
+def _is_noun(word: str) -> bool:
+    return word not in COLOURS and (is_known(word) or is_person(word))
 
 
 def _words(pieces: list[bytes]) -> Iterator[tuple[str, slice]]:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
+from ...checking.fitting import beginnings
 from ...errors import SettingError
 from ...metrics.caption_stats import dangling_share
 from ...text.words import word_ends
@@ -55,4 +56,5 @@ class MaxCharacters(Guide):
         ends = word_ends([self.encoder.pieces[token] for token in ids])
         fitting = [count for count in ends if len(self._text(ids[:count])) <= self.limit]
         finished = [count for count in fitting if (text := self._text(ids[:count])) and not dangling_share([text])]
-        return max(finished or fitting)
+        whole = {each.removesuffix(".") for each in beginnings(self._text(ids))}
+        return max([count for count in finished if self._text(ids[:count]) in whole] or finished or fitting)

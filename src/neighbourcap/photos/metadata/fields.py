@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from unicodedata import normalize
 
@@ -21,6 +22,15 @@ CAPTIONS = (DESCRIPTION, TRANSLATION, *COPIES, PNG_DESCRIPTION)  # best first
 UNREADABLE = "\ufffd"
 # Western text has few accents in a row. Other alphabets, and the Mac's accents, give themselves away.
 _NOT_WESTERN = re.compile(rb"[\x80-\xff]{3}|[\x81-\x84\x86-\x90\x98-\x9f]")
+
+
+def in_language(name: str, language: str) -> str:
+    """The name of a text's alternative in XMP. Only those that we wrote count as fields."""
+    return f"{name}@{language}"
+
+
+def alternatives(names: Iterable[str]) -> list[str]:
+    return [name for name in names if "@" in name and name.partition("@")[0] in XMP_TEXTS]
 
 
 @lru_cache(maxsize=256)

@@ -38,6 +38,9 @@ class Mark:
     mode: str = ""  # the `if_captioned` that wrote the caption, or `BY_HAND`
     prefix: str = ""
     caption_origin: Origin = field(default_factory=Origin)
+    writer: str = ""  # the name of the model that wrote the caption
+    language: str = ""  # that the caption was asked for in
+    translations: Mapping[str, Words] = field(default_factory=dict)  # for each further one, its origin and its writer
     was_taught: bool = False  # the model had another memory than its own
     before_review: str = ""  # in JSON, the fields and the mark that the review page replaced
 

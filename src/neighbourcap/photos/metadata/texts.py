@@ -13,6 +13,7 @@ from .fields import (
     TRANSLATION,
     XMP_LISTS,
     XMP_TEXTS,
+    alternatives,
     readable,
     text_digest,
 )
@@ -37,10 +38,13 @@ class Texts:
         if xmp is None:
             return cls(fields, lists)
         texts = {name: items[0].text for name in XMP_TEXTS if (items := list(filter(is_default, xmp.items(name))))}
-        if translations := [item.text for item in xmp.items(DESCRIPTION) if item.text.strip() and not is_default(item)]:
-            texts[TRANSLATION] = translations[0]
         words = {name: tuple(item.text for item in xmp.items(name)) for name in XMP_LISTS if name in xmp}
         mark = Mark.loads(xmp.text(MARK), texts, words) if MARK in xmp else None
+        for name in alternatives(mark.wrote if mark else ()):
+            texts.update((name, item.text) for item in xmp.items(name.partition("@")[0]) if is_item_of(name, item))
+        found = cls(texts, mark=mark)
+        if translations := [item.text for item in found.others_items(DESCRIPTION, xmp) if item.text.strip()]:
+            texts[TRANSLATION] = translations[0]
         return cls({**texts, **fields}, {**words, **lists}, mark, xmp)
 
     def packet(self) -> Packet:
@@ -51,11 +55,22 @@ class Texts:
                 at = next((at for at, item in enumerate(items) if is_default(item)), len(items))
                 items = [Item(text or "", DEFAULT_LANGUAGE)] * (text is not None) + items[:at] + items[at + 1 :]
                 xmp = xmp.with_items(name, "Alt", items) if items else xmp.without(name)
+        for name in alternatives({**stored.fields, **self.fields}):
+            if (text := self.fields.get(name)) != stored.fields.get(name):
+                whole, _, language = name.partition("@")
+                items = [item for item in xmp.items(whole) if not is_item_of(name, item)]
+                items += [Item(text or "", language)] * (text is not None)
+                xmp = xmp.with_items(whole, "Alt", items) if items else xmp.without(whole)
         for name in XMP_LISTS:
             if (words := self.lists.get(name)) != stored.lists.get(name):
                 kind = "Seq" if name.startswith("digiKam") else "Bag"
                 xmp = xmp.without(name) if words is None else xmp.with_items(name, kind, [*map(Item, words)])
         return xmp.with_text(MARK, self.mark.dumps()) if self.mark else xmp.without(MARK)
+
+    def others_items(self, name: str, xmp: Packet) -> list[Item]:
+        """A text's further languages, without ours."""
+        ours = [each for each in alternatives(self.fields) if each.startswith(name) and self.is_ours(each)]
+        return [item for item in xmp.items(name) if not (is_default(item) or any(is_item_of(n, item) for n in ours))]
 
     def text(self, name: str) -> str:
         return readable(self.fields.get(name, ""))
@@ -110,6 +125,10 @@ class Texts:
     @property
     def has_exif_description(self) -> bool:
         return bool(self.fields.get(EXIF_DESCRIPTION))
+
+
+def is_item_of(alternative: str, item: Item) -> bool:
+    return alternative.partition("@")[2].lower() == item.language.lower()
 
 
 def is_default(item: Item) -> bool:
