@@ -84,6 +84,8 @@ class Recall:
             sight.asked_for, sight.granted = sight.words_of(", ".join(trusted)), dict.fromkeys(trusted, 1.0)
             if retrieved:
                 _add_lessons(sight, retrieved[at])
+            if retrieved and not getattr(self.config, "borrowed_captions", False):  # the starter wrote its own memory
+                sight.granted = _own_field(sight, retrieved[at]) | sight.granted
             for word, share in added_keywords(sight, listed[at]).items():
                 sight.asked_for |= sight.words_of(word)
                 sight.granted |= dict.fromkeys(sight.words_of(word), share)
@@ -114,6 +116,16 @@ def _add_lessons(sight: Sight, found: Retrieved) -> None:
     if found.same_photo is not None and found.same_photo.captions:
         sight.is_taught = True
         sight.granted |= dict.fromkeys(sight.words_of(found.same_photo.captions[-1]), 1.0)
+
+
+def _own_field(sight: Sight, found: Retrieved) -> dict[str, float]:
+    """Words that the three nearest training photos share. Those know a model's field better than the check does."""
+    voters = [
+        sight.words_of(". ".join(entry.captions))
+        for entry, closeness, was_added in zip(found.entries, found.closeness, found.was_added, strict=True)
+        if entry.has_photo and not was_added and closeness >= 0.5
+    ]
+    return dict.fromkeys(frozenset.intersection(*voters[:3]), 0.8) if len(voters) >= 3 else {}
 
 
 class _StoredRecall(Recall, nn.Module):
