@@ -2,23 +2,17 @@
 
 import argparse
 import json
-import statistics
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 import neighbourcap
 from neighbourcap.library import search
-from neighbourcap.library.likeness import Keys
 from neighbourcap.library.search import PhotoIndex
 
-TAUGHT_PHOTOS, REPEATS = 2, 9
-TEAPOT_QUERIES = ("teapot", "a teapot", "a teapot on a shelf")
+TAUGHT_PHOTOS, TEAPOT_QUERIES = ("teapot", "a teapot", "a teapot on a shelf")
 
 
 def percent(flags: Any) -> float:
@@ -88,39 +82,8 @@ def names_in_words(pipe: Any, args: argparse.Namespace) -> dict[str, Any]:
     }
 
 
-def milliseconds(work: Callable[[], Any]) -> dict[str, int]:
-    work()
-    walls, started = [], time.process_time()
-    for _ in range(REPEATS):
-        before = time.perf_counter()
-        work()
-        walls.append(1000 * (time.perf_counter() - before))
-    processor = 1000 * (time.process_time() - started) / REPEATS
-    return {"median": round(statistics.median(walls)), "slowest": round(max(walls)), "processor": round(processor)}
-
-
-def timing(pipe: Any, args: argparse.Namespace) -> dict[str, Any]:
-    """The folder's keys are repeated, with noise, to the number of photos. No query's result is kept for the next."""
-    PhotoIndex(pipe.reader, args.folder).load()  # fills the feature cache
-    index, started = PhotoIndex(pipe.reader, args.folder), time.perf_counter()
-    index.load()
-    paths, keys = index._photos
-    rate = round(len(paths) / (time.perf_counter() - started))
-    real = keys.sample(len(paths))
-    many = np.random.default_rng(0).standard_normal((args.photos, real.shape[1]), np.float32)
-    many = 0.01 * many + np.resize(real, many.shape)
-    index._photos = [f"{row}.jpg" for row in range(args.photos)], Keys(many)
-    teach(pipe, {"Rex": list(map(Path, paths[:3]))}, args.scratch / "memory")
-    index.load()
-    queries = {"words": "a teapot on a shelf", "name": "Rex", "name_and_words": "Rex on a sofa"}
-    queries |= {"known_photo": Path(paths[0]), "new_photo": Path(paths[0]).read_bytes()}
-    times = {kind: milliseconds(lambda query=query: index.search(query)) for kind, query in queries.items()}
-    figures = {"photos": args.photos, "threads": torch.get_num_threads(), "cached_photos_read_a_second": rate}
-    return figures | {"milliseconds": times}
-
-
 def main() -> None:
-    measures = {measure.__name__: measure for measure in (recall, subjects, names_in_words, timing)}
+    measures = {measure.__name__: measure for measure in (recall, subjects, names_in_words)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=measures)
     parser.add_argument("folder", type=Path, help="for recall, with Karpathy's dataset.json and images/")
@@ -128,7 +91,6 @@ def main() -> None:
     parser.add_argument("--split", default="test")
     parser.add_argument("--captions", type=int, default=5, help="how many of each photo's captions are queries")
     parser.add_argument("--prompt", default=search.PROMPT, help="what the words are put into")
-    parser.add_argument("--photos", type=int, default=100_000)
     args = parser.parse_args()
     search.PROMPT = args.prompt
     with tempfile.TemporaryDirectory() as scratch:

@@ -15,6 +15,7 @@ from neighbourcap.photos.downloads import weights_source
 from neighbourcap.photos.extractor import quiet_transformers
 from neighbourcap.photos.families import family_of
 
+from .smolvlm import smolvlm
 from .updown import Work
 
 BATCH = 32
@@ -37,26 +38,26 @@ def write_jpegs(source: Path | None, size: tuple[int, int], folder: Path) -> Pat
     return folder
 
 
-def contenders(model: str, source: Path | None, folder: Path) -> dict[str, Work]:
-    small, large = (write_jpegs(source, size, folder / str(size[0])) for size in (SMALL, LARGE))
-    pipe = neighbourcap.pipeline(model, device="cpu")
-    exact = neighbourcap.pipeline(model, device="cpu", backbone_precision="float32")
+def contenders(small: Path, large: Path | None, folder: Path, with_smolvlm: bool) -> dict[str, tuple[Work, int]]:
+    """Each with the number of its photos. The slow ones get fewer, so that all take about as long."""
+    pipe, files = neighbourcap.pipeline(device="cpu"), sorted(small.iterdir())
 
-    def job(captioner: Any, photos: Path) -> Work:
+    def job(photos: Path) -> tuple[Work, int]:
         """With an empty feature cache each time."""
 
         def work() -> object:
             os.environ["NEIGHBOURCAP_CACHE"] = tempfile.mkdtemp(dir=folder)
-            return neighbourcap.caption_photos(photos, captioner)
+            return neighbourcap.caption_photos(photos, pipe)
 
-        return work
+        return work, BATCH
 
-    return {
-        "ours": job(pipe, small),
-        "ours_12_megapixels": job(pipe, large),
-        "ours_float32": job(exact, small),
-        "backbone_alone": _backbone_alone(pipe.model.extractor, sorted(small.iterdir())),
-    }
+    works = {"ours": job(small), "backbone": (_backbone_alone(pipe.model.extractor, files[:8]), 8)}
+    if large:
+        works["ours_12_megapixels"] = job(large)
+    if with_smolvlm:
+        caption, _ = smolvlm()
+        works["smolvlm"] = lambda: caption(list(map(str, files[:4]))), 4
+    return works
 
 
 def _backbone_alone(extractor: Any, photos: list[Path]) -> Work:
@@ -66,5 +67,5 @@ def _backbone_alone(extractor: Any, photos: list[Path]) -> Work:
     with quiet_transformers():
         config = AutoConfig.from_pretrained(name, revision=revision)
         backbone = family_of(config.model_type).load(weights, config, revision=revision, dtype=torch.float32).eval()
-    batches = torch.stack([extractor.pixels(photo) for photo in photos]).split(8)
-    return torch.no_grad()(lambda: [backbone(pixel_values=pixels) for pixels in batches])
+    pixels = torch.stack([extractor.pixels(photo) for photo in photos])
+    return torch.no_grad()(lambda: backbone(pixel_values=pixels))
