@@ -1,4 +1,4 @@
-"""How well and how quickly `search` finds photos: the figures of docs/results.md."""
+"""How well `search` finds photos: the figures of docs/results.md."""
 
 import argparse
 import json

@@ -3,15 +3,18 @@ import shutil
 import sqlite3
 import time
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from neighbourcap.captioning.cached_photos import CachedPhotos
 from neighbourcap.captioning.reader import Reader
+from neighbourcap.library import folder_index
 from neighbourcap.library.indexing import indexed_keys
 from neighbourcap.library.inputs import each_input
 from neighbourcap.photos.cache.photo_keys import FILE
+from neighbourcap.photos.metadata.labels import labels_of
 
 
 @pytest.fixture
@@ -72,3 +75,33 @@ def test_a_damaged_index_changes_no_result_and_is_mended(index, tmp_path):
         file.write_bytes(content)
         assert index() == [everything, everything, []]
         assert index() == [everything, [], []]
+
+
+def test_unchanged_folders_are_taken_whole_and_give_what_single_photos_give(
+    index, model_dir, photo_files, tmp_path, monkeypatch
+):
+    reader, walked, skipped = Reader.load(model_dir), [], []
+    monkeypatch.setattr(folder_index, "indexed_keys", lambda *given: walked.extend(given[2]) or indexed_keys(*given))
+
+    def folders_read(*roots):
+        walked.clear()
+        time.sleep(0.02)
+        roots = list(map(Path, roots or ["."]))
+        photos, keys = folder_index.indexed_folders(reader, roots, lambda item, _: skipped.append(item.path))
+        items, exact = indexed_keys(reader, roots, each_input(roots, print), lambda *_: None)
+        assert (list(photos), photos.labels) == (items, [labels_of(item.files) for item in items])
+        np.testing.assert_array_equal(keys, exact)
+        return {item.file.parent.name for item in walked}
+
+    shutil.copy(photo_files[7], "a/pair.jpg")
+    Path("a/pair.cr2").touch()
+    assert [folders_read(), folders_read(), folders_read("b", tmp_path / "photos")] == [{"a", "b"}, set(), set()]
+    Path("b/0.txt").write_text("Anna's bicycle")
+    assert [folders_read(), folders_read()] == [{"b"}, set()]
+    shutil.copy(photo_files[6], "a/0.png")
+    Path("b/1.png").unlink()
+    assert [folders_read(), folders_read()] == [{"a", "b"}, set()]
+    stored(tmp_path, "UPDATE keys SET key = zeroblob(length(key)) WHERE name = CAST('2.png' AS BLOB)")
+    assert [folders_read(), folders_read()] == [{"a"}, set()]
+    Path("b/broken.png").write_text("no photo")
+    assert [folders_read(), folders_read(), skipped] == [{"b"}, {"b"}, ["b/broken.png"] * 2]

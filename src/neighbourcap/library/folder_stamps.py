@@ -30,7 +30,7 @@ def folder_stamps(roots: Iterable[Path], left_out: Container[str] = ()) -> Stamp
                 continue
             if is_deep and managed_folder_of(Path(folder)) not in (None, asked_for):
                 continue
-            stamps[folder], subfolders, seconds = _listing(folder, left_out)
+            stamps[folder], subfolders, seconds = listing_of(folder, left_out)
             wait = max(wait, seconds)
             if is_deep:
                 entered.add(folder)
@@ -39,7 +39,7 @@ def folder_stamps(roots: Iterable[Path], left_out: Container[str] = ()) -> Stamp
     return stamps
 
 
-def _listing(folder: str, left_out: Container[str] = ()) -> tuple[str, list[str], float]:
+def listing_of(folder: str, left_out: Container[str] = ()) -> tuple[str, list[str], float]:
     """Its digest, which covers our hidden folder too, its other subfolders, and how long until that can be trusted."""
     digest, subfolders, newest, wait = xxhash.xxh3_128(), [], None, 0.0
     try:
@@ -54,7 +54,7 @@ def _listing(folder: str, left_out: Container[str] = ()) -> tuple[str, list[str]
                         if newest is None or status.st_ctime_ns > newest.st_ctime_ns:
                             newest = status
                     elif name == MARKS_FOLDER:
-                        stamp, _, wait = _listing(entry.path)
+                        stamp, _, wait = listing_of(entry.path)
                     else:
                         stamp = "folder"
                         subfolders += [entry.path] * (not name.startswith("."))

@@ -28,12 +28,15 @@ def place_of(path: str) -> str:
 
 
 def each_input(
-    roots: Sequence[Path], on_error: Callable[[Path, DataError], None], takes_photos: bool = True
+    roots: Sequence[Path],
+    on_error: Callable[[Path, DataError], None],
+    takes_photos: bool = True,
+    passes_over: Callable[[Path], bool] | None = None,
 ) -> Iterator[Input]:
-    """Each photo once, by however many paths it is reached."""
+    """Each photo once, by however many paths it is reached, unless it `passes_over` the folder that holds it."""
     pairs, seen = RawPairs(), set[str]()
     for root in roots:
-        items = find_inputs(root, takes_photos=takes_photos, on_error=on_error, pairs=pairs)
+        items = find_inputs(root, takes_photos=takes_photos, on_error=on_error, pairs=pairs, passes_over=passes_over)
         if len(roots) == 1 and takes_photos and is_folder(root):  # a walk enters no folder twice
             yield from items
             return
@@ -66,7 +69,12 @@ def count_photos(paths: Sequence[Path]) -> int:
 
 
 def find_inputs(
-    path: Path, *, takes_photos: bool, on_error: Callable[[Path, DataError], None], pairs: RawPairs | None = None
+    path: Path,
+    *,
+    takes_photos: bool,
+    on_error: Callable[[Path, DataError], None],
+    pairs: RawPairs | None = None,
+    passes_over: Callable[[Path], bool] | None = None,
 ) -> Iterator[Input]:
     """A named file, whatever its suffix; or the files below a folder that are of the kind the model takes.
 
@@ -74,7 +82,7 @@ def find_inputs(
     """
     pairs = pairs or RawPairs()
     if not is_folder(path):
-        yield from _region_inputs(path) if is_region_file(path) else [_photo_input(*pairs.files_of(path))]
+        yield from _region_inputs(path) if is_region_file(path) else [photo_input(*pairs.files_of(path))]
         return
 
     def unlisted(folder: Path, cause: OSError) -> None:
@@ -84,7 +92,7 @@ def find_inputs(
 
     found = passed_over = 0
     example: Path | None = None
-    for text in walk_paths(path, unlisted):
+    for text in walk_paths(path, unlisted, passes_over=passes_over):
         if text.endswith(_SIDECAR_SUFFIXES):  # they may be half of all files, and making a path takes long
             continue
         file = Path(text)
@@ -93,7 +101,7 @@ def find_inputs(
             if not takes_photos:
                 yield from _region_inputs(file)
             elif (files := pairs.files_of(file))[0] == file:
-                yield _photo_input(*files)
+                yield photo_input(*files)
         elif file.suffix.lower() not in _SIDECAR_SUFFIXES:
             passed_over += 1
             example = file if example is None or _is_photo(file) else example
@@ -102,7 +110,7 @@ def find_inputs(
             f"This model was trained on precomputed regions, so it can't caption the photos in {path}. "
             "Give it their region files (.tsv, .npz or .npy)."
         )
-    if example:
+    if example and not passes_over:
         kind = "photos" if takes_photos else "region files"
         logger.info("Files in %s that aren't named like %s: %d, such as %s.", path, kind, passed_over, example.name)
 
@@ -111,7 +119,7 @@ def _is_photo(file: Path) -> bool:
     return file.suffix.lower() in IMAGE_SUFFIXES
 
 
-def _photo_input(file: Path, *companions: Path) -> Input:
+def photo_input(file: Path, *companions: Path) -> Input:
     return Input(str(file), image_id_of(file.stem), file, companions=companions)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
@@ -52,7 +53,9 @@ def _stamps_in(folder: str) -> dict[str, str]:
 
 
 def _loaded(row: bytes) -> Labels:
-    if not row:
-        return _NONE
-    (names, *doubts), captions, keywords = json.loads(row)
+    return labels_from(json.loads(row)) if row else _NONE
+
+
+def labels_from(stored: Any) -> Labels:
+    (names, *doubts), captions, keywords = stored
     return Labels(People(tuple(names), *doubts), tuple(captions), tuple(keywords))

@@ -18,8 +18,9 @@ from ..memory.names.background import Whitening
 from ..models.stored_files import open_memory
 from ..photos.text_tower import TextTower
 from ..starting import making_many_objects
+from .folder_index import IndexedPhotos, indexed_folders
 from .indexing import indexed_keys
-from .inputs import AnyPaths, Input, check_paths, each_input, paths_of
+from .inputs import AnyPaths, Input, check_paths, each_input, is_folder, paths_of
 from .label_index import indexed_labels
 from .likeness import Keys, NameScorer
 from .matching import showing
@@ -81,8 +82,8 @@ class PhotoIndex:
         self._extractor = reader.main.extractor
         self._given_memory = None if memory is None else open_memory(memory)
         self._known_names: tuple[NeighbourMemory, NameScorer] | None = None
-        self._items: list[Input] = []
-        self._known_words: tuple[list[Input], OwnWords] | None = None
+        self._items: Sequence[Input] = []
+        self._known_words: tuple[Sequence[Input], OwnWords] | None = None
         if self._given_memory is not None:
             self._given_memory.check_fits(self._extractor.spec)
 
@@ -134,7 +135,10 @@ class PhotoIndex:
     def _own_words(self) -> OwnWords:
         if self._photos and (self._known_words is None or self._known_words[0] is not self._items):
             with closing(CachedPhotos(self.reader)) as photos, making_many_objects():
-                self._known_words = self._items, OwnWords(indexed_labels(self._items, self.roots, photos.folder))
+                if isinstance(items := self._items, IndexedPhotos):
+                    self._known_words = items, OwnWords(items.labels)
+                else:
+                    self._known_words = items, OwnWords(indexed_labels(items, self.roots, photos.folder))
         assert self._known_words is not None
         return self._known_words[1]
 
@@ -165,13 +169,20 @@ class PhotoIndex:
 
     @cached_property
     def _photos(self) -> tuple[list[str], Keys]:
-        items, keys = indexed_keys(self.reader, self.roots, self._inputs(), self._skip)
-        self._items, paths = items, [item.path for item in items]
+        if (inputs := self._inputs()) is None:
+            photos, keys = indexed_folders(self.reader, self.roots, self._skip)
+            self._items, paths = photos, photos.paths
+        else:
+            self._items, keys = indexed_keys(self.reader, self.roots, inputs, self._skip)
+            paths = [item.path for item in self._items]
         if not paths:
             raise DataError(f"Found no {'readable ' * bool(self.skipped)}photos in {', '.join(map(str, self.roots))}.")
         return paths, Keys(keys)
 
-    def _inputs(self) -> Iterator[Input]:
+    def _inputs(self) -> Iterator[Input] | None:
+        """None stands for all the photos in some folders, which are known sooner."""
+        if self.reader.takes_photos and all(map(is_folder, self.roots)):
+            return None
         return each_input(self.roots, self._skip, self.reader.takes_photos)
 
     def _skip(self, _: Any, error: Exception) -> None:

@@ -42,9 +42,16 @@ def walk_files(folder: Path, on_error: OnError | None = None) -> Iterator[Path]:
 
 
 def walk_paths(
-    folder: Path, on_error: OnError | None, enters: Callable[[Path], bool] = bool, shallow_first: bool = False
+    folder: Path,
+    on_error: OnError | None,
+    enters: Callable[[Path], bool] = bool,
+    shallow_first: bool = False,
+    passes_over: Callable[[Path], bool] | None = None,
 ) -> Iterator[str]:
-    """As `walk_files`, but as text, which is much lighter, and only into the subfolders that it `enters`."""
+    """As `walk_files`, but as text, which is much lighter, and only into the subfolders that it `enters`.
+
+    Of a folder that it `passes_over`, it takes only the subfolders.
+    """
     entered: set[str] = set()
     waiting, asked_for = deque([folder]), managed_folder_of(folder)
     while waiting:
@@ -56,7 +63,7 @@ def walk_paths(
             _say_passed_over(managed)
             continue
         try:
-            files, folders = _names_in(current)
+            files, folders = _names_in(current, bool(passes_over and passes_over(current)))
         except OSError as error:
             if on_error is None:
                 raise
@@ -71,11 +78,11 @@ def walk_paths(
             waiting.extendleft(reversed(subfolders))
 
 
-def _names_in(folder: Path) -> tuple[list[bytes], list[bytes]]:
+def _names_in(folder: Path, only_folders: bool) -> tuple[list[bytes], list[bytes]]:
     """Its files and its folders, each in order."""
     files, folders = list[bytes](), list[bytes]()
     with os.scandir(folder) as entries:
-        for entry in entries:
+        for entry in filter(_is_folder, entries) if only_folders else entries:
             # "~$" starts the lock file of an open workbook.
             if not entry.name.startswith((".", "~$")) and not _is_mask(entry):
                 (folders if _is_folder(entry) else files).append(os.fsencode(entry.name))

@@ -33,7 +33,6 @@ from ...storage import (
 if TYPE_CHECKING:
     from ..feature_spec import FeatureSpec
 from .cache_index import CacheIndex, Place
-from .photo_keys import FILE as KEYS_FILE
 
 logger = logging.getLogger(__name__)
 _DESCRIPTION = "features.json"
@@ -143,7 +142,7 @@ def list_caches(cache_dir: CacheDir = None) -> Iterator[dict[str, Any]]:
             "backbone": features.get("backbone"),
             "grid": features.get("grid"),
             "images": len({digest for index in folder.glob("shard-*.json") for digest in read_json(index)}),
-            "bytes": sum(file.stat().st_size for pattern in ("*shard-*", KEYS_FILE) for file in folder.glob(pattern)),
+            "bytes": sum(file.stat().st_size for pattern in ("*shard-*", "*.sqlite3") for file in folder.glob(pattern)),
         }
 
 

@@ -47,6 +47,15 @@ class PhotoKeys:
         self._change("DELETE FROM keys WHERE folder = ? AND name = ?", gone)
         return keys
 
+    def joined(self, folder: str, names: Sequence[str]) -> bytes:
+        """The keys that are stored under these names, unchecked."""
+        rows = {}
+        with self._transaction() as database:
+            if database:
+                query = "SELECT name, CAST(ifnull(key, '') AS BLOB) FROM keys WHERE folder = ?"
+                rows = dict(database.execute(query, (os.fsencode(folder),)))
+        return b"".join([rows.get(os.fsencode(name), b"") for name in names])
+
     def add(self, files: Sequence[tuple[str, str, str, bytes]]) -> None:
         """Each as its folder, name, stamp and key."""
         rows = [(os.fsencode(folder), os.fsencode(name), _seal(stamp, key), key) for folder, name, stamp, key in files]
