@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from neighbourcap import NeighbourMemory
+from neighbourcap.captioning.recognition import recognise
 from neighbourcap.errors import DataError
 from neighbourcap.memory.names.background import Whitening, background_of
-from neighbourcap.memory.names.recognising import recognise
+from neighbourcap.memory.names.recognising import Recogniser
 from neighbourcap.memory.names.stored import Name, NamedPhoto
 from neighbourcap.models.stored_files import open_memory
 from neighbourcap.teaching.name_photos import check_one_thing
@@ -47,7 +48,7 @@ def name(rng, text, thing, count=3, share=0.6, **fields):
 
 
 def found(regions, *names, digest=None):
-    return [each.name.text for each in recognise(replace(EMPTY, names=names), regions, digest)]
+    return [each.name.text for each in recognise(replace(EMPTY, names=names), regions, digest=digest)]
 
 
 def look_alike(rng, thing, cosine):
@@ -61,14 +62,29 @@ def test_a_thing_is_recognised_in_another_setting_and_a_look_alike_is_not(rng, c
     assert found(photo(rng, look_alike(rng, thing, 0.5)), rex) == []
 
 
-def test_the_threshold_rises_for_an_animal_for_like_photos_and_with_a_rival(rng):
-    thing = direction(rng)
-    base = name(rng, "Rex", thing, 1, share=0.999)
-    doubtful = photo(rng, look_alike(rng, thing, 0.46), share=0.999)
+def test_a_small_thing_is_known_by_its_cell_and_not_by_its_room(rng):
+    def in_room(room, thing=None):
+        regions = photo(rng, room, share=0.5)
+        if thing is not None:
+            regions[0] = photo(rng, room, thing)[0]
+            regions[1 + rng.integers(16)] = photo(rng, thing)[1]
+        return regions
+
+    mug, rooms = direction(rng), [direction(rng) for _ in range(3)]
+    taught = Name("Skully", SPEC.backbone_id, tuple(named(in_room(room, mug)) for room in rooms))
+    assert found(in_room(rooms[0], mug), taught) == ["Skully"]
+    assert found(in_room(rooms[0]), taught) == found(in_room(rooms[0], direction(rng)), taught) == []
+
+
+def test_an_animal_must_match_more_closely_and_be_of_its_kind(rng):
+    base = name(rng, "Rex", thing := direction(rng))
+    doubtful = photo(rng, look_alike(rng, thing, 0.74))
     assert found(doubtful, base) == ["Rex"]
-    assert found(doubtful, replace(base, kind="puppy")) == []
-    assert found(doubtful, name(rng, "Rex", thing, 3, share=0.999)) == []
-    assert found(doubtful, base, name(rng, "Max", look_alike(rng, thing, 0.6), 1, share=0.999)) == []
+    pet, same = replace(base, kind="puppy"), photo(rng, thing)
+    assert found(doubtful, pet) == []
+    recogniser = Recogniser(replace(EMPTY, names=[pet]))
+    assert recogniser(same)
+    assert not recogniser(same, lambda _: False)
 
 
 def test_a_photo_that_is_not_rex_rules_out_its_like_and_leaves_rex(rng):

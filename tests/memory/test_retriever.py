@@ -8,6 +8,7 @@ import torch
 import neighbourcap
 from neighbourcap import NeighbourMemory
 from neighbourcap.memory.closeness import NeighbourScale
+from neighbourcap.memory.editing import as_taught
 from neighbourcap.memory.memory import Identity
 from neighbourcap.memory.retriever import retrieve
 from neighbourcap.photos.extractor import RegionExtractor
@@ -24,7 +25,8 @@ def photos(count):
 
 def with_photos(memory, images, folder):
     entries = [memory.entry_of(image, ["A caption."], Identity(f"{folder.name}{n}")) for n, image in enumerate(images)]
-    return memory.extended(entries, len(entries), folder)
+    extended = memory.extended(entries, len(entries), folder)
+    return as_taught(extended, memory) if len(memory) else extended
 
 
 @pytest.fixture

@@ -115,6 +115,17 @@ def test_a_given_kind_lasts_and_a_thing_that_the_caption_omits_is_still_reported
     assert [found["name"] for found in result["names"]] == ["Stripes"]
 
 
+def test_no_writer_sees_a_name(model, rex, shots):
+    neighbourcap.add_to_memory(model, {rex: "Rex in winter."} | dict.fromkeys(shots("red"), "Rex on snow."))
+    pipe = neighbourcap.pipeline(model)
+    (result,) = pipe(rex, return_changes=True, return_neighbours=True)
+    assert (result["draft"], result["generated_text"]) == ("A ball in winter.", "Rex in winter.")
+    assert result["neighbours"][0]["captions"] == ["Rex in winter."]
+    (reading,) = pipe.reader.read([pipe.preprocess(rex)], pipe.settings())
+    assert "Rex" not in str([entry.captions for entry in reading.neighbours.entries])
+    assert caption(pipe, rex, use_names=False) == "A ball in winter."
+
+
 def test_a_taught_caption_stays_as_typed(model, rex):
     neighbourcap.add_to_memory(model, {rex: "A red ball in winter."})
     (result,) = neighbourcap.pipeline(model)(rex, return_names=True)
@@ -157,6 +168,7 @@ def test_a_photo_that_was_rex_becomes_max(model, rex):
     add_name(model, "Rex", rex)
     add_name(model, "Max", rex)
     assert [rex.name in name["photos"] for name in list_names(model)] == [False, True]
+    assert caption(neighbourcap.pipeline(model), rex) == "Max on snow."
     with pytest.raises(NeighbourcapError, match="taught name already"):
         rename_name(model, "Max", "rex")
 

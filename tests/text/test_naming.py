@@ -4,6 +4,7 @@ from neighbourcap.text.naming import Thing, with_names
 
 REX, MAX, TOM = Thing("Rex", "dog"), Thing("Max", "beagle"), Thing("Tom", "cat")
 BO, MUG, SHOES = Thing("Bo", "stuffed animal", ["sheep"]), Thing("Skully", "mug"), Thing("Zoom", "running shoes")
+SHOWN = ". The photo shows Rex."
 
 
 @pytest.mark.parametrize(
@@ -35,6 +36,11 @@ BO, MUG, SHOES = Thing("Bo", "stuffed animal", ["sheep"]), Thing("Skully", "mug"
         ("A cup of coffee on a desk.", [MUG], "Skully with coffee on a desk."),
         ("A pair of white sneakers are on the floor.", [SHOES], "Zoom is on the floor."),
         ("A pair of shoes sit on a bench.", [SHOES], "Zoom sits on a bench."),
+        ("Shoes on a rack.", [SHOES], "Zoom on a rack."),
+        ("A dog on a bed.", [REX, MAX], "Rex and Max on a bed."),
+        ("A dog.", [REX, MUG], "Rex and Skully."),
+        ("A toy cat on a desk.", [Thing("Bast", "figurine")], "Bast on a desk."),
+        ("", [REX], ""),
         ("An axolotl swims in a tank.", [Thing("Axel", "Axolotl")], "Axel swims in a tank."),
         ("A man walks on the beach.", [Thing("Bondi", "beach")], "A man walks on Bondi."),
     ],
@@ -44,34 +50,56 @@ def test_the_name_takes_the_place_of_the_whole_phrase(caption, things, named):
 
 
 @pytest.mark.parametrize(
-    ("caption", "things"),
+    ("caption", "named"),
     [
-        ("Two dogs are playing.", [REX]),
-        ("Dogs on a beach.", [REX]),
-        ("A dog chases another dog.", [REX]),
-        ("A dog chases another.", [REX]),
-        ("A dog barks at a puppy.", [REX]),
-        ("A dog barks at a puppy.", [REX, MAX]),
-        ("A dog on a bed.", [REX, MAX]),
-        ("Three dogs on a bed.", [REX, MAX]),
-        ("A dog bed in a dog park.", [REX]),
-        ("A dog shaped cake.", [REX]),
-        ("A stuffed dog on a bed.", [REX]),
-        ("A statue of a dog.", [REX]),
-        ("A man's dog on a bed.", [REX]),
-        ("A child dressed as a dog.", [REX]),
-        ("A dog that is wet sits on a bed.", [REX]),
-        ("A herd of sheep in a field.", [Thing("Dolly", "sheep")]),
-        ("A teddy bear on a bed.", [Thing("Bruno", "bear")]),
-        ("A man feeds a sheep.", [BO]),
-        ("Shoes on a rack.", [SHOES]),
-        ("Rex plays with a dog.", [REX]),
-        ("A dog on a bed.", [Thing("Rex", None)]),
-        ("", [REX]),
+        (
+            "A small brown dog with a red collar lies on a sofa. The dog is looking at the camera.",
+            "Rex, with a red collar, lies on a sofa. Rex is looking at the camera.",
+        ),
+        ("The image shows a small, playful dog. The dog's fur is wet.", "The image shows Rex. Rex's fur is wet."),
+        ("A fluffy, golden-brown dog, possibly a corgi, sits.", "Rex, possibly a corgi, sits."),
+        ("A man with his charming and playful dog.", "A man with Rex."),
+        ("A sofa. It is empty.", "A sofa. It is empty. The photo shows Rex."),
+        ("Ein Hund in einem Park.", "Ein Hund in einem Park. (Rex)"),
+        ("Un chien sur un sofa, hot dog.", "Un chien sur un sofa, hot dog. (Rex)"),
+        ("犬が寝ている。", "犬が寝ている。 (Rex)"),
     ],
 )
-def test_a_doubtful_caption_is_left_alone(caption, things):
-    assert with_names(caption, things) == caption
+def test_a_long_or_foreign_caption_stays_sound(caption, named):
+    assert with_names(caption, [REX]) == named
+
+
+@pytest.mark.parametrize(
+    ("caption", "things", "ending"),
+    [
+        ("A laptop on a desk.", [MUG], ", with Skully."),
+        ("A desk with a laptop.", [MUG], " and Skully."),
+        ("A laptop on a desk.", [MUG, BO], ", with Skully and Bo."),
+        ("A cat on a bed.", [REX], ", with Rex."),
+        ("A dog bed in a dog park.", [Thing("Rex", None)], ", with Rex."),
+        ("A teddy bear on a bed.", [Thing("Bruno", "bear")], ", with Bruno."),
+        ("Two dogs are playing.", [REX], ", one of them Rex."),
+        ("Stuffed animals on a bed.", [BO], ", one of them Bo."),
+        ("A dog chases another dog.", [REX], SHOWN),
+        ("A dog chases another.", [REX], SHOWN),
+        ("A dog barks at a puppy.", [REX], SHOWN),
+        ("A dog shaped cake.", [REX], ", with Rex."),
+        ("A dog mid-stride.", [REX], SHOWN),
+        ("A stuffed dog on a bed.", [REX], SHOWN),
+        ("A statue of a dog.", [REX], SHOWN),
+        ("A man's dog on a bed.", [REX], SHOWN),
+        ("A child dressed as a dog.", [REX], SHOWN),
+        ("A dog that is wet sits on a bed.", [REX], SHOWN),
+        ('A sign reads "a dog lives here".', [REX], SHOWN),
+        ("A herd of sheep in a field.", [Thing("Rex", "sheep")], SHOWN),
+        ("A dog barks at a puppy.", [REX, MAX], ". The photo shows Rex and Max."),
+        ("A dog lies on a bed.", [REX, MAX], ". The photo shows Rex and Max."),
+        ("Three dogs on a bed.", [REX, MAX], ". The photo shows Rex and Max."),
+        ("Rex plays with a dog.", [REX], "."),
+    ],
+)
+def test_a_name_that_has_no_clear_place_follows_the_caption(caption, things, ending):
+    assert with_names(caption, things) == caption[:-1] + ending
 
 
 @pytest.mark.parametrize("name", ["mr. whiskers", "Шарик", "ポチ", "ركس", r"\1 $& (.*)", "the cat", "<b>🐶</b>"])

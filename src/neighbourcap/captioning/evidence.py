@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -46,7 +47,7 @@ def describe(
             account = next(accounts, {}) | ({"confidence": 1.0} if "correction" in caption.changes else {})
             result = {key: account.get(key) for key in keys}
             if wants_confidence or "chances" in asked:
-                sight = reading.sight if settings.is_english else None  # it would take a German "Hut" for a hut
+                sight = _with_names(reading) if settings.is_english else None  # a German "Hut" isn't a hut
                 result |= describe_truth(sight, claimed(caption, reading)) if sight else {"chances": None}
             if "writer" in asked:
                 result["writer"] = "a correction" if "correction" in caption.changes else draft.writer or writer.name
@@ -56,6 +57,14 @@ def describe(
                 result |= {"draft": draft.text, "changes": list(caption.changes)}
             described.append(result | shared)
     return iter(described)
+
+
+def _with_names(reading: Reading) -> Sight | None:
+    """The check mustn't take Ginger for a spice."""
+    if (sight := reading.sight) is None or not reading.names:
+        return sight
+    words = sight.words_of(", ".join([*(each.name.text for each in reading.names), "shows"]))
+    return replace(sight, granted=sight.granted | dict.fromkeys(words, 1.0))
 
 
 def _of_photo(reading: Reading, draft: Draft, asked: frozenset[str]) -> dict[str, Any]:
@@ -92,7 +101,8 @@ def _neighbours(found: Retrieved) -> list[dict[str, Any]]:
     """`weight` is an entry's share of what the neighbours together add to the next-word distribution."""
     weights = neighbour_weights(found)
     shares, same_id = weights / (weights.sum() or 1), found.same_photo and found.same_photo.image_id
-    rows = zip(found.entries, found.distances.tolist(), shares.tolist(), weights.tolist(), strict=True)
+    typed = [found.memory[row] for row in found.rows]
+    rows = zip(typed, found.distances.tolist(), shares.tolist(), weights.tolist(), strict=True)
     return [
         {"image_id": entry.image_id, "distance": distance, "weight": share, "captions": list(entry.captions)}
         | {"has_photo": entry.has_photo, "is_close": weight >= _CLOSE_FROM, "is_same_photo": entry.image_id == same_id}

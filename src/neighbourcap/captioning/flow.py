@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -27,7 +28,7 @@ def caption(images: Sequence[PreparedImage], reader: Reader, writer: Writer, set
     writer.check(settings)
     with reader.turn, torch.no_grad():
         readings = reader.read(images, settings)
-        drafts = drafts_of(writer, readings, settings)
+        drafts = drafts_of(writer, [replace(each, names=()) for each in readings], settings)
         corrects = reader.is_on("neighbour_words", settings)
         captions = [
             [finish(draft.text, reading, settings, corrects and not rank) for rank, draft in enumerate(own)]

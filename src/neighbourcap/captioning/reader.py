@@ -21,6 +21,7 @@ from ..models.steering_words import steering_words
 from ..models.stored_files import STARTER_FOLDER, open_memory
 from ..photos.acceleration.devices import choose_device
 from ..photos.extractor import RegionExtractor
+from .recognition import recognise
 from .settings import Settings
 
 
@@ -32,10 +33,7 @@ class Reading:
     neighbours: Retrieved | None  # None without a memory
     sight: Sight | None  # None without the check of words
     keywords: Mapping[str, float] | None  # the best first; None if the reader has none
-
-    @property
-    def names(self) -> Sequence[Recognised]:
-        return self.neighbours.names if self.neighbours else ()
+    names: Sequence[Recognised] = ()  # the best first. They are for the text stage, and no writer is given them.
 
 
 class Reader:
@@ -146,8 +144,17 @@ class Reader:
         checker = next((part for part in (main, *self.parts) if part.can_check(batches[part][0])), None)
         if checker and self.is_on("word_check", settings):
             sights = checker.look(batches[checker][0], retrieved)
+        names = [self._names_in(image, sights[at] if sights else None) for at, image in enumerate(images)]
         if finder := next((part for part in self.parts if part.keywords is not None), None):
             banned = steering_words((), settings.generation.get("banned_attributes") or (), len(images))[1]
             keywords = finder.find_keywords(batches[finder][0], sights, banned)
         known = (each or [None] * len(images) for each in (retrieved, sights, keywords))
-        return list(map(Reading, images, map(self.regions_of, images), map(self.key_of, images), *known))
+        return list(map(Reading, images, map(self.regions_of, images), map(self.key_of, images), *known, names))
+
+    def _names_in(self, image: PreparedImage, sight: Sight | None) -> list[Recognised]:
+        if not self.has_names:
+            return []
+        regions = self.regions_of(image)
+        # A name keeps to its kind also where the words aren't checked.
+        seen = sight or (self.main.look(regions[None], None)[0] if self.main.can_check(regions[None]) else None)
+        return recognise(self.memory, regions.float().numpy(), seen, image.identity and image.identity.digest)

@@ -29,9 +29,15 @@ class Attributes(nn.Module):
         self.register_buffer("usual", torch.ones(2, words))
         self.register_buffer("kin", torch.zeros(2, pairs, dtype=torch.long))
 
+    def scores(self, pooled: Tensor) -> Tensor:
+        """(photos, words), whose softmax is each word's share of a photo."""
+        return self._scores(F.normalize(pooled) @ self.vectors.T)
+
+    def _scores(self, cosines: Tensor) -> Tensor:
+        return _SHARPNESS * (cosines - _CENTRING * self.usual[0])
+
     def forward(self, pooled: Tensor) -> list[Tensor]:
-        cosines = F.normalize(pooled) @ self.vectors.T
-        scores = _SHARPNESS * (cosines - _CENTRING * self.usual[0])
+        scores = self._scores(cosines := F.normalize(pooled) @ self.vectors.T)
         shares = scores.softmax(1)
         with_narrower = shares.index_add(1, self.kin[1], shares[:, self.kin[0]])
         unusual = (cosines - self.usual[0]) / self.usual[1]

@@ -1,18 +1,24 @@
 """How like each of many photos is to words, to a photo or to a taught name. Each takes one pass over their keys."""
 
 import math
+from collections.abc import Sequence
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 import torch
 
-from ..memory.names.background import Whitening
-from ..memory.names.recognising import Recogniser
+from ..captioning.cached_photos import CachedPhotos
+from ..captioning.reader import Reader
+from ..captioning.recognition import recogniser_of
+from ..memory.memory import NeighbourMemory
+from ..memory.names.background import Whitening, background_of
 from ..memory.names.stored import Name
+from ..photos.input import Input
 
 _ROWS_AT_ONCE = 4096
-_FEWEST_CANDIDATES = 2000
-_SAME_PHOTO = 0.95
+_CANDIDATES, _MARGIN = 300, 1e-3
+_WITHOUT_CELLS = 0.08  # a key alone must be that much more alike
 
 
 class Keys:
@@ -21,8 +27,8 @@ class Keys:
     A whitened cosine is a product with the plain key, over a length that is kept here. That spares a second copy.
     """
 
-    def __init__(self, keys: np.ndarray) -> None:
-        self._keys = torch.from_numpy(keys)
+    def __init__(self, keys: np.ndarray, photos: Sequence[Input] = ()) -> None:
+        self._keys, self.photos = torch.from_numpy(keys), photos
         self._keys /= self._keys.norm(dim=1, keepdim=True).clamp_min(1e-12)
         self._whitened: tuple[Whitening, np.ndarray] | None = None
 
@@ -53,26 +59,22 @@ class Keys:
         return known[1]
 
 
-class NameScorer(Recogniser):
-    """The recogniser's measure and thresholds, for all photos at once."""
+class NameScorer:
+    """The keys find a name's candidates, and only those are matched by their cells, as a caption's photo is."""
 
-    @property
-    def whitening(self) -> Whitening:
-        return self._background.keys
+    def __init__(self, memory: NeighbourMemory, reader: Reader) -> None:
+        self._memory, self._reader = memory, reader
+        self.names, self.whitening = memory.names, background_of(memory).keys
 
     def scores(self, name: Name, keys: Keys) -> tuple[np.ndarray, float]:
-        """Each photo's score, and the score from which it is given the name.
-
-        A candidate that is more like a photo that was taught as not showing it gets -1.
-        """
-        at = self.names.index(name)
-        threshold = float(self._thresholds[at])
-        (scores,) = keys.whitened_cosines(self._means[at][None], self.whitening)
-        # Comparing every photo with each taught one would take as many passes.
-        last = -min(_FEWEST_CANDIDATES, len(scores))
-        rows = np.flatnonzero(scores >= min(threshold, np.partition(scores, last)[last]))
-        cosines = keys.whitened_cosines(np.concatenate([self._keys[at], self._not_keys[at]]), self.whitening, rows)
-        nearest, refused = (part.max(0, initial=-1) for part in np.split(cosines, [len(self._keys[at])]))
-        sure = np.where(nearest >= _SAME_PHOTO, np.maximum(scores[rows], threshold), scores[rows])
-        scores[rows] = np.where(nearest > refused, sure, -1)
+        """Each photo's score, and the score from which it is given the name."""
+        recogniser, at = recogniser_of(self._memory), self.names.index(name)
+        threshold = float(recogniser.thresholds[at])
+        scores = keys.whitened_cosines(recogniser.keys[at][None], self.whitening)[0] - _WITHOUT_CELLS
+        last = -min(_CANDIDATES, len(keys.photos))
+        rows = {keys.photos[row].path: row for row in np.argpartition(scores, last)[last:].tolist() if last}
+        with closing(CachedPhotos(self._reader)) as photos:
+            for item, image in photos.read((keys.photos[row] for row in rows.values()), lambda *_: None):
+                own, is_found, _ = recogniser.match(self._reader.regions_of(image).float().numpy())
+                scores[rows[item.path]] = max(own[at], threshold) if is_found[at] else min(own[at], threshold - _MARGIN)
         return scores, threshold

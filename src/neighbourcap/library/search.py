@@ -177,7 +177,7 @@ class PhotoIndex:
             paths = [item.path for item in self._items]
         if not paths:
             raise DataError(f"Found no {'readable ' * bool(self.skipped)}photos in {', '.join(map(str, self.roots))}.")
-        return paths, Keys(keys)
+        return paths, Keys(keys, items)
 
     def _inputs(self) -> Iterator[Input] | None:
         """None stands for all the photos in some folders, which are known sooner."""
@@ -217,7 +217,7 @@ class PhotoIndex:
         if memory is None:
             return None
         if known is None or known[0] is not memory:
-            known = self._known_names = memory, NameScorer(memory)
+            known = self._known_names = memory, NameScorer(memory, self.reader)
         return known[1]
 
     @property

@@ -43,7 +43,7 @@ class NeighbourScale(nn.Module):
             return
         summaries = _summaries(memory, entries)
         self.centre.copy_(torch.from_numpy(summaries.mean(0)))
-        vectors = self._vectors(summaries)
+        vectors = self.vectors(summaries)
         topics = _cluster(np.delete(vectors, np.s_[::_HELD_OUT_EVERY], axis=0))
         self.topics.zero_()[: len(topics)] = torch.from_numpy(topics)
 
@@ -51,17 +51,17 @@ class NeighbourScale(nn.Module):
         identities = [Identity(entry.image_id, entry.digest, entry.group) for entry in held_out]
         rows = memory.search(np.array([entry.key for entry in held_out]), 1, identities)[0][:, 0]
         if (found := rows != NO_NEIGHBOUR).any():
-            nearest = self._vectors(_summaries(memory, [memory[row] for row in rows[found].tolist()]))
+            nearest = self.vectors(_summaries(memory, [memory[row] for row in rows[found].tolist()]))
             to_topic = 1 - (vectors[found] @ topics.T).max(1)
             to_photo = 1 - (vectors[found] * nearest).sum(1)
             self.ratio.fill_(float(np.median(to_photo / np.maximum(to_topic, 1e-6))))
 
     def ratios(self, summary: np.ndarray, memory: NeighbourMemory, entries: list[MemoryEntry]) -> np.ndarray:
         """1 for an entry that is as far as the nearest training photo, 2 for one half as far."""
-        (query,) = self._vectors(summary[None])
+        (query,) = self.vectors(summary[None])
         to_topic = 1 - (self.topics @ torch.from_numpy(query).to(self.topics)).max()
         to_training = max(float(self.ratio * to_topic), _CLOSEST * _ROUNDING)
-        distances = 1 - (self._vectors(_summaries(memory, entries)) * query).sum(1)
+        distances = 1 - (self.vectors(_summaries(memory, entries)) * query).sum(1)
         return to_training / np.maximum(distances, _ROUNDING)
 
     def usual_closeness(self, memory: NeighbourMemory) -> float:
@@ -78,7 +78,7 @@ class NeighbourScale(nn.Module):
         """How far an entry is believed. It follows the ratio at first, and then levels off."""
         return np.minimum(ratios, _KNEE * (np.minimum(ratios, _CLOSEST) / _KNEE) ** _SLOPE)
 
-    def _vectors(self, summaries: np.ndarray) -> np.ndarray:
+    def vectors(self, summaries: np.ndarray) -> np.ndarray:
         return to_vectors(summaries, self.centre.float().cpu().numpy(), "cosine")
 
 

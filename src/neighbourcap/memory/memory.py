@@ -30,6 +30,7 @@ _SEGMENT_BYTES, _SEGMENT_ENTRIES = 2**30, 2**16  # removing an entry rewrites it
 _SPARE_CANDIDATES = 8
 _CALIBRATION_ENTRIES = 500
 _SAME_PHOTO = 1e-4
+_FIRST_BUILT_FROM, _BUILT_FROM = 32, 2049  # entries; single additions are never merged into more than 2,048
 
 
 class Identity(NamedTuple):
@@ -112,10 +113,16 @@ class NeighbourMemory:
         return replace(self, segments=[each for each in self.segments if each.name not in self.taught], names=())
 
     @property
-    def added_segments(self) -> list[Segment]:
-        """Those that came after it was built. Where that wasn't noted, they are all but the first."""
+    def taught_segments(self) -> list[Segment]:
+        """Those that the model wasn't trained with. Where that wasn't noted, they are all but the first."""
         earlier = () if self.notes_teaching else self.segments[1:]
         return [each for each in self.segments if each.name in self.taught or each in earlier]
+
+    def was_added(self, row: int) -> bool:
+        """Whether it came later. Without a trained part, what was built in one go stands for that."""
+        at = bisect.bisect_right(self._starts, row) - 1
+        is_built = len(self.segments[at]) >= (_BUILT_FROM if at else _FIRST_BUILT_FROM)
+        return self.segments[at] in (own := self.taught_segments) and not (is_built and self.segments[0] in own)
 
     def sample(self, limit: int) -> list[MemoryEntry]:
         """All entries, or `limit` of them at even steps."""

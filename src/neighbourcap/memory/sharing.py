@@ -26,7 +26,7 @@ def without_taught(memory: NeighbourMemory, folder: Path) -> NeighbourMemory:
         image_id
         for segment in trained.segments
         for image_id, digest, _ in _rows(segment)
-        if digest and _is_correction(image_id, digest)
+        if is_correction(image_id, digest)
     ]
     return without(trained, corrections, folder)
 
@@ -39,9 +39,7 @@ def without_file_names(memory: NeighbourMemory, folder: Path) -> NeighbourMemory
         image_id = entry.image_id
         if entry.digest and not _SAYS_NOTHING.fullmatch(image_id):
             # A correction's id stays of the kind by which the review page knows it.
-            image_id = (
-                f"photo-{entry.digest[:8]}" if _is_correction(image_id, entry.digest) else hidden_id(entry.digest)
-            )
+            image_id = f"photo-{entry.digest[:8]}" if is_correction(image_id, entry.digest) else hidden_id(entry.digest)
             seen[image_id] += 1
             image_id += f"#{seen[image_id]}" if seen[image_id] > 1 else ""
         return replace(entry, image_id=image_id, group=hidden_group(entry.group))
@@ -60,8 +58,9 @@ def without_file_names(memory: NeighbourMemory, folder: Path) -> NeighbourMemory
     return replace(memory, names=names)
 
 
-def _is_correction(image_id: str, digest: str) -> bool:
-    return f"-{digest[:8]}" in image_id
+def is_correction(image_id: str, digest: str | None) -> bool:
+    """Whether it was saved on a page, which puts the digest into the id."""
+    return digest is not None and f"-{digest[:8]}" in image_id
 
 
 def _rows(segment: Segment) -> list[tuple[str, str | None, str | None]]:

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import torch
 from safetensors import safe_open
 from torch import Tensor, nn
 
@@ -22,7 +23,7 @@ from ..storage import check_format, naming_damage, read_json
 from .images import unpad_regions
 from .stored_files import ModelSource
 
-_TAUGHT = 0.9  # the chance of a word that several close entries of the memory have, or of a recognised name's kind
+_TAUGHT = 0.9  # the chance of a word that several close entries of the memory have
 
 
 class Recall:
@@ -71,7 +72,8 @@ class Recall:
         if self.memory is None:
             return None
         images = unpad_regions(regions, region_mask)
-        return retrieve(self.memory, self.neighbour_scale, images, self.config.num_neighbours, exclude)
+        meaning = _meaning if has_check(self.extractor.spec) else None
+        return retrieve(self.memory, self.neighbour_scale, images, self.config.num_neighbours, exclude, meaning)
 
     def can_check(self, regions: Tensor) -> bool:
         return regions.shape[1] > 1 and has_check(self.extractor.spec)
@@ -105,14 +107,16 @@ class Recall:
         return list(map(checked, sights, listed, (shares > 0).cpu().numpy())) if sights else listed
 
 
+def _meaning(pooled: np.ndarray) -> np.ndarray:
+    """The roots of all words' shares."""
+    return stored_check().attributes.scores(torch.from_numpy(pooled)).softmax(1).sqrt().numpy()
+
+
 def _add_lessons(sight: Sight, found: Retrieved) -> None:
     lent = Counter(word for entry in found.lenders for word in sight.words_of(". ".join(entry.captions)))
     sight.has_lenders = bool(lent)
-    sight.granted = {word: _TAUGHT for word, count in lent.items() if count > 1} | sight.granted
-    for row in (sight.lexicon.row_of(each.name.kind or "") for each in found.names):
-        if row is not None:
-            sight.true[row], sight.subject[row] = (max(own[row], _TAUGHT) for own in (sight.true, sight.subject))
-    sight.granted |= {word: 1.0 for each in found.names for word in sight.words_of(each.name.text)}
+    agreed = filter(found.lessons.is_agreed, sight.words_of(". ".join(found.lessons.offered)))
+    sight.granted = dict.fromkeys([*(word for word in lent if lent[word] > 1), *agreed], _TAUGHT) | sight.granted
     if found.same_photo is not None and found.same_photo.captions:
         sight.is_taught = True
         sight.granted |= dict.fromkeys(sight.words_of(found.same_photo.captions[-1]), 1.0)

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +14,7 @@ from ..memory.folder import MANIFEST, edit_lock, remove_unused, why_read_only
 from ..memory.memory import NeighbourMemory
 from ..memory.names.stored import SUFFIX, Name
 from ..models.stored_files import open_memory
-from ..text.references import updated
+from ..text.references import folded, updated
 from .name_references import with_captions
 
 logger = logging.getLogger(__name__)
@@ -85,12 +84,7 @@ def checked_text(what: str, text: object) -> str:
 
 
 def find_name(names: Sequence[Name], text: str) -> Name | None:
-    """Case doesn't tell two names apart, and neither does the way that an accent was typed."""
-    return next((name for name in names if _folded(name.text) == _folded(text)), None)
-
-
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFC", str(text).strip().casefold())
+    return next((name for name in names if folded(name.text) == folded(str(text))), None)
 
 
 def with_name(names: Sequence[Name], new: Name) -> list[Name]:

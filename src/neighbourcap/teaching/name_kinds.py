@@ -9,15 +9,21 @@ import numpy as np
 
 from ..captioning.pipeline import as_pipeline
 from ..captioning.reader import Reader
+from ..captioning.recognition import sights_of
 from ..captioning.settings import Settings
+from ..checking.sight import Sight
 from ..memory.names.stored import Name, NamedPhoto
-from ..text.kinds import LIKENESSES, alike, is_living, is_person, is_thing, kind_of, terms
+from ..text.kinds import LIKENESSES, alike, is_known, is_living, is_person, is_thing, kind_of, terms
 from ..text.noun_phrases import noun_phrases, subject_of
 
 _HANDLING = terms("holding holds carrying carries riding rides petting pets walking walks hugging using")
 _SETTINGS = terms("table desk counter countertop shelf bookshelf floor wall window room group bunch lot top")
 _CAPTION_VOTE, _ANIMAL_VOTE = 0.6, 1.0  # the first keyword has 1, the second a half, and so on
 _LIKENESS_FROM = 0.3
+_BROAD = terms("animal pet mammal device decoration container ceramic furniture food fruit tableware footwear vehicle")
+_KIND_FROM, _ANY_KIND_FROM, _OVERLOOKED = 0.28, 0.1, 0.02
+_NARROWER, _VAGUE = 1.3, 0.6
+_CANDIDATES, _MOST_LOOKED_AT = 20, 10
 
 
 def _shown(caption: str) -> str | None:
@@ -53,9 +59,36 @@ def _keywords(reader: Reader, regions: np.ndarray) -> tuple[str, ...]:
 
 
 def with_kind(name: Name, kind: str | None, reader: Reader) -> Name:
-    given = kind or (name.kind if name.kind_was_given else None)
-    kind = given or next(iter(kinds_of([photo for photo in name.photos if not photo.entry])), None)
-    return replace(name, kind=kind, kind_was_given=given is not None, also_called=other_words(kind, name.photos))
+    given, photos = kind or (name.kind if name.kind_was_given else None), name.photos[:_MOST_LOOKED_AT]
+    if sights := sights_of(reader.main.extractor.spec, photos):
+        seen = kinds_seen(sights)
+        kind = given or next(iter(seen), None)
+        meant = alike(kind_of(kind.lower().split())) if kind else frozenset()
+        others = tuple(word for word in seen if word not in meant and (is_living(word) or not is_living(kind)))
+    else:
+        photos = tuple(photo for photo in name.photos if not photo.entry)  # which no model has described
+        kind = given or next(iter(kinds_of(photos)), None)
+        others = other_words(kind, photos)
+    return replace(name, kind=kind, kind_was_given=given is not None, also_called=others)
+
+
+def kinds_seen(sights: Sequence[Sight]) -> list[str]:
+    """What the check takes for the subject of all the photos, the likeliest first. Their changing rooms drop out."""
+    chances, lexicon = np.exp(np.mean([np.log(sight.subject + _OVERLOOKED) for sight in sights], 0)), sights[0].lexicon
+    kinds: dict[str, float] = {}
+    for row in np.argsort(-chances)[:_CANDIDATES].tolist():
+        kind = kind_of((term := lexicon.terms[row]).split())
+        is_kind = is_known(term) and kind not in _SETTINGS | _BROAD and not is_person(kind)
+        if is_kind and chances[row] >= (_KIND_FROM if kinds else _ANY_KIND_FROM):
+            # The check gives a broader word at least the chance of its narrower ones.
+            is_narrower = any(lexicon.terms[other] in kinds for other in lexicon.lineage(row)) and not is_living(kind)
+            weight = _NARROWER if is_narrower else 1 if is_thing(kind) and kind != "pot" else _VAGUE
+            kinds.setdefault(kind, chances[row] * weight)
+    best_first = sorted(kinds, key=lambda kind: -kinds[kind])
+    likeness = next((kind for kind in best_first if kind in LIKENESSES and kinds[kind] >= _LIKENESS_FROM), None)
+    if likeness and is_living(best_first[0]):  # a plush sheep is a sheep to the check too
+        best_first.sort(key=lambda kind: kind != likeness)
+    return best_first
 
 
 def other_words(kind: str | None, photos: Sequence[NamedPhoto]) -> tuple[str, ...]:

@@ -54,7 +54,7 @@ def _with_example(name: Name, photo: NamedPhoto) -> Name:
 
 def with_captions(memory: NeighbourMemory, change: Callable[[MemoryEntry, str], str], folder: Path) -> NeighbourMemory:
     """With each taught caption as `change` gives it. Those that the model was trained on refer to no name."""
-    for segment in memory.added_segments:
+    for segment in memory.taught_segments:
         entries = [replace(entry, captions=[change(entry, text) for text in entry.captions]) for entry in segment]
         if any(new.captions != old.captions for new, old in zip(entries, segment, strict=True)):
             memory = rewritten(memory, segment, entries, len(entries), folder)

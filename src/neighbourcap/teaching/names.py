@@ -13,7 +13,7 @@ from ..memory.folder import MANIFEST, is_vacant
 from ..memory.memory import NeighbourMemory
 from ..memory.names.stored import MOST_PHOTOS, Name, NamedPhoto
 from ..models.stored_files import STARTER, open_memory
-from ..text.kinds import are_alike
+from ..text.kinds import same_kind
 from ..text.references import updated
 from .name_edits import Memory, checked_text, edit_memory, editable, find_name, folder_of, with_name
 from .name_kinds import described, with_kind
@@ -97,7 +97,7 @@ def changed_name(name: Name, reader: Reader, text: str | None = None, kind: str 
 def _taken_from_others(names: Sequence[Name], taught: Name, shown: Sequence[NamedPhoto]) -> Iterator[Name]:
     """A dog that is Max now is no longer Rex. A name keeps its last photo."""
     for name in names:
-        if name is not taught and name.kind and taught.kind and are_alike(name.kind, taught.kind):
+        if name is not taught and same_kind(name.kind, taught.kind):
             digests = {earlier_digest(photo, name.photos) for photo in shown}
             if 0 < len(kept := [photo for photo in name.photos if photo.digest not in digests]) < len(name.photos):
                 logger.warning("What was taught as %s in these photos is now %s.", name.text, taught.text)

@@ -88,9 +88,8 @@ def alike(kind: str) -> frozenset[str]:
     return frozenset([kind, *found, *([kind_of(kind.split()[1:])] if kind.startswith("toy ") else ())])
 
 
-def are_alike(one: str, other: str) -> bool:
-    one, other = (kind_of(kind.lower().split()) for kind in (one, other))
-    return one in alike(other) or other in alike(one)
+def same_kind(one: str | None, other: str | None) -> bool:
+    return bool(one and other and kind_of(one.lower().split()) == kind_of(other.lower().split()))
 
 
 def is_living(kind: str | None) -> bool:

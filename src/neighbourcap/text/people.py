@@ -49,7 +49,7 @@ def with_people(caption: str, names: Sequence[str], *, are_all: bool, may_be_pet
     missing = [name for name in names if not regex.search(rf"(?<!\w){regex.escape(name)}(?!\w)", caption)]
     if not missing:
         return caption
-    if not _is_english(caption):
+    if not is_english(caption):
         return f"{caption} ({'; '.join(missing) if ',' in ''.join(missing) else ', '.join(missing)})".strip()
     phrases = noun_phrases(caption)
     is_clear = are_all and missing == list(names) and not (may_be_pets and any(is_living(p.kind) for p in phrases))
@@ -57,15 +57,15 @@ def with_people(caption: str, names: Sequence[str], *, are_all: bool, may_be_pet
     if named and named[:kept] == caption[:kept]:
         return named
     ending = "" if regex.search(r"[.!?…][\"'”\u2019)]*$", caption) else "."
-    return f"{caption.rstrip(',;: ')}{ending} {LIST_START} {_listed(missing).removesuffix('.')}."
+    return f"{caption.rstrip(',;: ')}{ending} {LIST_START} {listed(missing).removesuffix('.')}."
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     *first, last = [*names[: _MOST_LISTED - 1], "others"] if len(names) > _MOST_LISTED else names
     return f"{('; ' if ',' in ''.join(names) else ', ').join(first)} and {last}" if first else last
 
 
-def _is_english(caption: str) -> bool:
+def is_english(caption: str) -> bool:
     words = _WORD.findall(caption.lower())
     known = sum(word in BETWEEN_PHRASES or word.endswith("ing") or is_known(word) or _is_human(word) for word in words)
     foreign = sum(word in _FOREIGN or not word.isascii() for word in words)
@@ -98,7 +98,7 @@ def _in_their_place(caption: str, phrases: list[NounPhrase], names: Sequence[str
         is_same = later.determiner == "the" and later.words[-1] in (first.words[-1], "person", "people")
         if first is not last or not is_same:
             return None
-    text, end = _listed(names), last.end
+    text, end = listed(names), last.end
     if relative := _IS.match(caption, end):
         end = relative.end()
     if not caption[: first.start].strip() and text.islower():

@@ -25,21 +25,26 @@ class Named(Protocol):
     def kind(self) -> str | None: ...
 
 
+def folded(text: str) -> str:
+    """Case doesn't tell two names apart, and neither does the way that an accent was typed."""
+    return unicodedata.normalize("NFC", text.strip().casefold())
+
+
 def mentions_name(caption: str, name: str) -> bool:
     return any(references(caption, name))
 
 
 def references(caption: str, name: str) -> Iterator[regex.Match[str]]:
     """The places of the name, in any case. "A ginger cat" and "Rex Harrison" refer to neither Ginger nor Rex."""
-    folded = name.casefold()
-    is_word = is_known(folded) or folded in ADJECTIVES | BETWEEN_PHRASES | _ALSO_WORDS
+    is_word = is_known(folded(name)) or folded(name) in ADJECTIVES | BETWEEN_PHRASES | _ALSO_WORDS
     for found in _pattern(name).finditer(caption):
         before = last[1].lower() if (last := _LAST_WORD.search(caption, 0, found.start())) else ""
         after = following[1] if (following := _NEXT_WORD.match(caption, found.end())) else ""
         is_respelled = found[0].islower() and not name.islower()
         is_first = _SENTENCE_START.search(caption, 0, found.start())
         describes = after.islower() and after not in BETWEEN_PHRASES and not is_verb(after) and is_known(after)
-        if is_word and (is_respelled or (describes and is_first) or (before in SINGLE and found[0].islower())):
+        is_described = before in SINGLE or before in ADJECTIVES
+        if is_word and (is_respelled or (describes and is_first) or (is_described and found[0].islower())):
             continue
         has_surname = after.istitle() and len(after) > 1 and not caption.istitle() and not name.endswith(".")
         if not has_surname and not (is_respelled and before in _ARTICLES):

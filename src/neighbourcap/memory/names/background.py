@@ -15,7 +15,7 @@ _MOST_AXES, _VECTORS_PER_AXIS, _MOST_PHOTOS = 128, 10, 2000
 _CHANCE_DEVIATIONS, _HIGHEST_CHANCE = 3.0, 0.8
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
+def unit(vectors: np.ndarray) -> np.ndarray:
     vectors = np.asarray(vectors, np.float32)
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
@@ -29,13 +29,13 @@ class Whitening:
     shortening: np.ndarray  # (axes,), the share that each loses
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
-        centred = _unit(vectors) - self.centre
-        return _unit(centred - (centred @ self.axes.T * self.shortening) @ self.axes)
+        centred = unit(vectors) - self.centre
+        return unit(centred - (centred @ self.axes.T * self.shortening) @ self.axes)
 
     @classmethod
     def fit(cls, vectors: np.ndarray, weights: np.ndarray | None = None) -> "Whitening":
         """The covariance is shrunk halfway to a sphere, and few vectors get few axes."""
-        vectors, width = _unit(vectors), vectors.shape[1]
+        vectors, width = unit(vectors), vectors.shape[1]
         count = min(_MOST_AXES, len(vectors) // _VECTORS_PER_AXIS, width // 2)
         # The mean of one or two vectors would leave little of them.
         centre = np.average(vectors, 0, weights) if len(vectors) > 2 else np.zeros(width)
@@ -50,7 +50,7 @@ class Whitening:
 @dataclass(frozen=True)
 class Background:
     keys: Whitening
-    cells: Whitening  # of the regions besides the pooled output
+    cells: Whitening | None  # of the regions besides the pooled output; a memory holds too few to fit it
     chance: float = 0.0  # the similarity that unrelated photos may still reach
 
 
@@ -60,14 +60,9 @@ def background_of(memory: NeighbourMemory) -> Background:
     if spec.revision == revision and spec.pooled:
         return stored
     keys = [entry.regions[0] if spec.pooled else entry.key for entry in memory.photos.sample(_MOST_PHOTOS)]
-    cells = [photo.regions[spec.pooled :] for name in memory.names for photo in name.photos]
     # Random directions in n dimensions have cosines with a standard deviation of 1 / sqrt(n).
     chance = min(_HIGHEST_CHANCE, _CHANCE_DEVIATIONS / max(1, min(len(keys), spec.width)) ** 0.5)
-    return Background(
-        Whitening.fit(np.reshape(keys, (-1, spec.width))),
-        Whitening.fit(np.concatenate([np.zeros((0, spec.width), np.float32), *cells])),
-        chance,
-    )
+    return Background(Whitening.fit(np.reshape(keys, (-1, spec.width))), None, chance)
 
 
 @cache

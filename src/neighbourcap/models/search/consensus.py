@@ -44,6 +44,6 @@ class Consensus(Guide):
         references, weights = list(texts), [1 / len(texts)] * len(texts)
         for entry, closeness in zip(found.entries, found.closeness.tolist(), strict=True):
             references += entry.captions
-            weights += [WEIGHT * closeness**POWER / len(entry.captions)] * len(entry.captions)
+            weights += [WEIGHT * closeness**POWER / len(entry.captions) for _ in entry.captions]
         agreement = cider_of(found.memory).pairwise(texts, references) @ np.array(weights) / sum(weights)
         return np.argsort(-agreement - LIKELIHOOD * scores, kind="stable").tolist()
