@@ -1,4 +1,4 @@
-"""What edits to its memory do to a model that was trained on everyday photos: the figures of docs/results.md."""
+"""What edits to its memory do to a model that was trained on everyday photos: the figures of docs/names.md."""
 
 import argparse
 import json
@@ -37,6 +37,10 @@ KINDS = {
 }
 SHOTS = 5
 CORRECTIONS = Path(__file__).with_name("corrections.json")  # model-labelled, for each subject's first photo
+PERSONAL = {"cat": "Ginger", "cat2": "Smokey", "dog": "Billy", "dog2": "Bear", "dog5": "Frank", "dog6": "Biscuit"}
+PERSONAL |= {"dog7": "Rex", "bear_plushie": "Mr Buttons", "teapot": "Gran's teapot", "backpack": "Anna's backpack"}
+PLACES = ("in Paris", "at Grandma's house", "on the beach in Cornwall", "in our kitchen")
+OCCASIONS = ("on Christmas morning", "at the birthday party", "during the wedding")
 FEW_LESSONS = ("backpack", "cat", "dog", "dog6", "teapot", "candle", "clock", "can", "berry_bowl")
 
 
@@ -82,14 +86,18 @@ def with_random_neighbours(memory: Any) -> Any:
 class Trials:
     def __init__(self, args: argparse.Namespace, folder: Path) -> None:
         self.model, self.folder = neighbourcap.pipeline(args.model).model, folder
+        self.written: dict[Any, dict[str, str]] = {}
         self.dreambooth, self.corrections = args.dreambooth, json.loads(CORRECTIONS.read_text(encoding="utf-8"))
         self.own_memory, ucm = self.model.memory, neighbourcap.load_captions(args.ucm)
         self.ucm_train, self.ucm = ucm["train"], cache_features(ucm[args.ucm_split], self.model.extractor)
         self.everyday = cache_features(neighbourcap.load_captions(args.data)["validation"], self.model.extractor)
 
     def captions(self, split: CachedSplit, memory: Any, at_random: bool = False, **options: Any) -> dict[str, str]:
-        self.model.memory = with_random_neighbours(memory) if at_random else memory
-        return predict(self.model, [split], Processes.alone(), 32, **options).captions
+        key = (*split.table["image_id"][:], memory.fingerprint, at_random, *options.items())
+        if key not in self.written:
+            self.model.memory = with_random_neighbours(memory) if at_random else memory
+            self.written[key] = predict(self.model, [split], Processes.alone(), 32, **options).captions
+        return self.written[key]
 
     def everyday_cider(self, memory: Any, **options: Any) -> float:
         return cider(self.captions(self.everyday, memory, **options), references_of(self.everyday))
@@ -150,18 +158,18 @@ class Trials:
         return self.ucm_train.select(rows).map(rewritten, input_columns=["image_id", "captions"], keep_in_memory=True)
 
     def taught(self) -> dict[str, Any]:
-        results = {}
+        results, before = {}, self.captions(self.everyday, self.own_memory)
         for variant in ("five_captions", "one_caption", "made_up_word"):
             memory = neighbourcap.add_to_memory(
                 self.own_memory, self.lessons(variant), output_dir=self.folder / variant
             )
             patterns = {kind: pair[variant == "made_up_word"] for kind, pair in KINDS.items()}
             captions = [(kind_of(name), text) for name, text in self.captions(self.ucm, memory).items()]
-            any_word = "|".join(patterns.values())
+            any_word, everyday = "|".join(patterns.values()), self.captions(self.everyday, memory)
             results[variant] = {
                 "get_their_word": percent([has(patterns[kind], text) for kind, text in captions if kind in KINDS]),
                 "other_kinds_get_one": percent([has(any_word, text) for kind, text in captions if kind not in KINDS]),
-                "everyday_cider": self.everyday_cider(memory),
+                "everyday_photos_gain_one": sum(has(any_word, everyday[i]) > has(any_word, before[i]) for i in before),
             }
         return results
 
@@ -175,16 +183,20 @@ class Trials:
         return cache_features(photos.cast_column("image", Image()), self.model.extractor)
 
     def corrected(self) -> dict[str, Any]:
-        photos, memory = self.other_photos(self.corrections), self.with_corrections(self.corrections, "corrected")
-        results = {}
-        for when, each in (("before", self.own_memory), ("after", memory)):
-            captions = self.captions(photos, each)
-            pairs = [(words(text), words(self.corrections[Path(name).parent.name])) for name, text in captions.items()]
-            results[when] = {
-                "repeat_it": percent([own == taught for own, taught in pairs]),
-                "words_of_it": round(float(np.mean([len({*own} & {*taught}) for own, taught in pairs])), 2),
-                "examples": list(captions.values())[::8],
-            }
+        """Two photos each of ten subjects are corrected. Every other caption that changes is listed, to be read."""
+        lessons = {}
+        for at, subject in enumerate(PERSONAL):
+            first, second = sorted((self.dreambooth / subject).glob("*.jpg"))[:2]
+            place, occasion = PLACES[at % len(PLACES)], OCCASIONS[at % len(OCCASIONS)]
+            lessons[first] = f"{self.corrections[subject][:-1]} {place} {occasion}."
+            lessons[second] = f"{PERSONAL[subject]} with Maeve {place} {occasion}."
+        memory = neighbourcap.add_to_memory(self.own_memory, lessons, output_dir=self.folder / "corrected")
+        photos, results = self.other_photos(self.corrections), {}
+        for title, split in (("dreambooth", photos), ("everyday", self.everyday)):
+            before, after = (self.captions(split, each) for each in (self.own_memory, memory))
+            others = [name for name in before if Path(name) not in lessons]
+            changed = [(before[name], after[name]) for name in others if before[name] != after[name]]
+            results[title] = {"photos": len(others), "changed": changed}
         return results
 
     def familiarity(self, split: CachedSplit, memory: Any) -> np.ndarray:

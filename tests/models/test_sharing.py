@@ -79,8 +79,8 @@ def test_an_earlier_releases_memory_is_uploaded_only_as_far_as_it_is_known_to_be
         neighbourcap.pipeline(STORED / "v1/run", memory=STORED / "v1/memory").push_to_hub("user/name", dry_run=True)
 
 
-@pytest.mark.parametrize("trained", ["model_dir", "aia_dir"])
-def test_a_model_without_its_memory_still_captions(trained, request, photo_files, tmp_path):
-    neighbourcap.pipeline(request.getfixturevalue(trained)).save_pretrained(tmp_path, without_memory=True)
+@pytest.mark.parametrize("name", ["model_dir", "aia_dir"])
+def test_a_model_without_its_memory_still_captions(name, request, photo_files, tmp_path):
+    neighbourcap.pipeline(request.getfixturevalue(name)).save_pretrained(tmp_path, without_memory=True)
     assert not (tmp_path / "memory").exists()
     assert neighbourcap.pipeline(tmp_path)(photo_files[0])[0]["generated_text"]

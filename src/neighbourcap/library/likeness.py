@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -65,9 +66,15 @@ class NameScorer:
     def __init__(self, memory: NeighbourMemory, reader: Reader) -> None:
         self._memory, self._reader = memory, reader
         self.names, self.whitening = memory.names, background_of(memory).keys
+        self._known = WeakKeyDictionary[Keys, dict[Name, tuple[np.ndarray, float]]]()
 
     def scores(self, name: Name, keys: Keys) -> tuple[np.ndarray, float]:
         """Each photo's score, and the score from which it is given the name."""
+        if name not in (known := self._known.setdefault(keys, {})):
+            known[name] = self._scores(name, keys)
+        return known[name]
+
+    def _scores(self, name: Name, keys: Keys) -> tuple[np.ndarray, float]:
         recogniser, at = recogniser_of(self._memory), self.names.index(name)
         threshold = float(recogniser.thresholds[at])
         scores = keys.whitened_cosines(recogniser.keys[at][None], self.whitening)[0] - _WITHOUT_CELLS

@@ -1,11 +1,13 @@
 """Putting a name in the place of its kind: "A brown dog lies on a sofa" becomes "Rex lies on a sofa"."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import regex
 
+from .articles import article_for
 from .kinds import LIKENESSES, PAIRED, alike, is_known, is_living, is_person, is_thing, kind_of, singular, terms
 from .noun_phrases import ADJECTIVES, BETWEEN_PHRASES, SINGLE, NounPhrase, is_verb, noun_phrases, subject_of
 from .people import is_english, listed
@@ -17,13 +19,14 @@ _PICTURES = LIKENESSES | terms("painting drawing poster shadow reflection")
 _CONTAINERS = terms("cup mug bowl vase jar pot teapot pitcher jug basket bottle box plate bag glass can")
 _DESCRIBING = terms("is be possibly probably likely perhaps specifically resembling resembles like")
 _PLURAL_VERBS = terms("are were have sit stand lie lay rest hang that which")
+_ANOTHER = regex.compile(r"(?i)(?<!each|one) (?:an)?other\W*$")  # "a dog chasing another"
 _ORDINALS = terms("first second third smaller larger bigger")
 _LEAD = regex.compile(
     rf"(?ri)\b(?P<determiner>{'|'.join(sorted(SINGLE))}) (?P<words>(?:[\w-]+,? ){{0,5}}?[\w-]+(?:,|,? and) )$"
 )
-_LONGEST_PLAIN = 25  # in words
+_LONGEST_PLAIN = 14  # in words
 _RELATIVE = regex.compile(r" (?:that|which|who) ")
-_FINITE = regex.compile(r"\b(?:is|are|has|sits|stands|lies|lays|looks|rests|sleeps|runs|walks|plays)\b")
+_FINITE = regex.compile(r"\b(?:is|are|has|sits|stands|lies|lays|looks|rests|sleeps|runs|walks|plays|shows|see)\b")
 # As in "Rex, with a red collar, lies on a sofa".
 _ASIDE = regex.compile(
     rf" (?:with|wearing)(?: (?!that|which|who|while|as\b)[\w-]+){{1,9}}?"
@@ -63,6 +66,10 @@ def with_names(caption: str, things: Sequence[Thing], kept: int = 0, in_english:
         others = [each for each in phrases if all(_apart(_Change(each.start, each.end, ""), own) for own in changes)]
         is_bare = len(phrases) == len(changes) == 1 and not regex.search(r"\w", caption[changes[0].end :])
         changes.append(_added(caption, others, left, is_bare and " and " not in changes[0].text))
+    for own, other in itertools.product(list(changes), phrases):  # "a dog and cat" share their article
+        is_left = all(_apart(_Change(other.start, other.end, ""), each) for each in changes) and not _is_plural(other)
+        if is_left and caption[own.end : other.start] == " and " and not other.determiner and is_living(other.kind):
+            changes.append(_Change(other.start, other.start, f"{article_for(other.words[0])} "))
     for start, end, text in sorted(changes, reverse=True):
         is_doubled = text[-1] in ".!?" and caption[end : end + 1] == "."
         caption = caption[:start] + text + caption[end + is_doubled :]
@@ -138,8 +145,7 @@ def _is_no_adjective(word: str) -> bool:
 
 def _may_mean(thing: Thing, phrase: NounPhrase) -> bool:
     """Also "a dog mid-stride", whose last word may be no noun."""
-    is_unsure = not is_known(phrase.kind) and kind_of(phrase.words[:-1] or [""]) == _kind(thing)
-    return is_unsure or _is_alike(thing, phrase)
+    return _is_alike(thing, phrase) or any(kind_of([word]) == _kind(thing) for word in phrase.words)
 
 
 def _added(caption: str, phrases: list[NounPhrase], things: list[Thing], is_bare: bool) -> _Change:
@@ -149,11 +155,17 @@ def _added(caption: str, phrases: list[NounPhrase], things: list[Thing], is_bare
     meant = [phrase for phrase in phrases if any(_may_mean(thing, phrase) for thing in things)]
     is_plain = not regex.search(r"[.!?:;\n\"“”]", body) and body[-1].isalnum() and len(body.split()) <= _LONGEST_PLAIN
     are_things = all(not thing.kind or is_thing(_kind(thing)) or not is_known(_kind(thing)) for thing in things)
-    if is_plain and are_things and not meant:
+    if is_plain and are_things and not meant and not _FINITE.search(body) and "," not in body:
         ends_with = phrases and phrases[-1].end == len(body) and phrases[-1].before == "with"
         lists = (is_bare or ends_with) and len(things) == 1
         return _Change(len(body), len(body), f" and {names}" if lists else f", with {names}")
-    if is_plain and len(things) == len(meant) == 1 and _is_plural(meant[0]) and meant[0] is subject_of(phrases):
+    if (
+        is_plain
+        and len(things) == len(meant) == 1
+        and _is_plural(meant[0])
+        and meant[0] is subject_of(phrases)
+        and meant[0].kind not in PAIRED
+    ):
         return _Change(len(body), len(body), f", one of them {names}")
     stop = "" if regex.search(r"[.!?…][\"'”\u2019)]*$", caption[:end]) else "."
     return _Change(end, end, f"{stop} The photo shows {names.removesuffix('.')}.")
@@ -197,9 +209,7 @@ def _one(caption: str, phrases: list[NounPhrase], phrase: NounPhrase, thing: Thi
             end, text = end + len(" are"), f"{text} is"
         elif phrase.after in ("sit", "stand", "lie", "lay", "rest", "hang"):
             end, text = end + 1 + len(phrase.after), f"{text} {phrase.after}s"
-        elif phrase.after in ("that", "which", "have"):
-            return None
-    elif _is_doubtful(phrase, owner, thing) or any(word in ("another", "other") for word in _after(caption, phrase)):
+    elif _is_doubtful(phrase, owner, thing) or _ANOTHER.search(_rest_of_sentence(caption, end)):
         return None
     if phrase.after == "of":
         held = next((other for other in phrases if _owner(caption, phrases, other) is phrase), None)
@@ -209,12 +219,15 @@ def _one(caption: str, phrases: list[NounPhrase], phrase: NounPhrase, thing: Thi
             end = held.end
         else:
             return None
+    is_pair = phrase.kind in PAIRED and phrase.words[-1].endswith("s")
+    if is_pair and not _PLURAL_VERBS.isdisjoint(_rest_of_sentence(caption, end).split()):
+        return None
     if phrase.after == "-" or caption[:start].count('"') % 2:
         return None
     if (aside := _ASIDE.match(caption, end)) and not regex.search(r"[^.!?\s]\s*$", caption[:start]):
         return _Change(start, aside.end(), f"{text},{aside[0]},")
     if relative := _RELATIVE.match(caption, end):  # "Rex that is lying down" isn't English
-        rest = caption[relative.end() :]
+        rest = _rest_of_sentence(caption, relative.end())
         if not (is_verb(verb := rest.partition(" ")[0]) or _FINITE.match(verb)) or _FINITE.search(rest, len(verb)):
             return None
         is_only_clause = not caption[:start].strip()
@@ -223,9 +236,8 @@ def _one(caption: str, phrases: list[NounPhrase], phrase: NounPhrase, thing: Thi
     return _Change(start, end, text)
 
 
-def _after(caption: str, phrase: NounPhrase) -> list[str]:
-    """The last word of a caption that ends as "a dog chasing another" does."""
-    return regex.findall(r"\w+", caption[phrase.end :].lower())[-1:]
+def _rest_of_sentence(caption: str, start: int) -> str:
+    return regex.split(r"[.!?](?:\s|$)", caption[start:], maxsplit=1)[0]
 
 
 def _is_plural(phrase: NounPhrase) -> bool:
@@ -233,13 +245,13 @@ def _is_plural(phrase: NounPhrase) -> bool:
 
 
 def _is_doubtful(phrase: NounPhrase, owner: NounPhrase | None, thing: Thing) -> bool:
-    is_pair = phrase.kind in PAIRED and phrase.determiner is None and phrase.after not in _PLURAL_VERBS
+    is_pair = phrase.kind in PAIRED and phrase.determiner is None
     if (_is_plural(phrase) and not is_pair) or phrase.determiner not in (None, *SINGLE):
         return True
     if phrase.before in ("'s", "'", "like", "as"):
         return True
-    if phrase.words[-1] in PAIRED and phrase.words[-1].endswith("s") and phrase.after in _PLURAL_VERBS:
-        return True  # "The glasses are"
+    if phrase.determiner is None and regex.search(r"-|ed$|ly$", phrase.before):
+        return True  # "cream-colored boots"
     if phrase.determiner is None and phrase.before == "of" and owner and not owner.is_frame:
         return True  # "a herd of sheep"
     if owner and (owner.kind in _PICTURES or owner.words[-1] in ("pair", "couple")):
