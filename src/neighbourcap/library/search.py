@@ -177,7 +177,7 @@ class PhotoIndex:
             paths = [item.path for item in self._items]
         if not paths:
             raise DataError(f"Found no {'readable ' * bool(self.skipped)}photos in {', '.join(map(str, self.roots))}.")
-        return paths, Keys(keys, items)
+        return paths, Keys(keys, self._items)
 
     def _inputs(self) -> Iterator[Input] | None:
         """None stands for all the photos in some folders, which are known sooner."""
