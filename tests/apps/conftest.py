@@ -1,7 +1,10 @@
+import queue
 import shutil
 
 import pytest
+import uvicorn
 from PIL import Image
+from review_demo import Demo
 
 
 @pytest.fixture(scope="session")
@@ -19,12 +22,15 @@ def browser():
 @pytest.fixture
 def page(browser):
     """Only files and this machine can be reached from it."""
-    page = browser.new_page(viewport={"width": 1200, "height": 900})
-    page.route(
+    context, errors = browser.new_context(viewport={"width": 1200, "height": 900}), []
+    context.set_default_timeout(60_000)
+    context.on("weberror", lambda error: errors.append(error.error))
+    context.route(
         lambda url: url.startswith("http") and not url.startswith("http://127.0.0.1:"), lambda route: route.abort()
     )
-    yield page
-    page.close()
+    yield context.new_page()
+    context.close()
+    assert errors == []
 
 
 @pytest.fixture
@@ -43,3 +49,34 @@ def odd_files(stranger, tmp_path):
         folder / "<b>text.jpg": "Couldn't read <b>text.jpg: it is damaged, or isn't an image",
     }
     return [folder / "scan.tif", folder / "phone.heic"], refusals
+
+
+@pytest.fixture
+def start(model_dir, tmp_path, monkeypatch):
+    """Each start stops the last one."""
+    servers, started, run = queue.Queue(), [], uvicorn.Server.run
+
+    def announced(server, sockets):
+        servers.put((server, sockets[0].getsockname()))
+        run(server, sockets)
+
+    def start(*words, model=model_dir, waits=True):
+        if started:
+            started.pop().stop()
+        started.append(Demo([*words, "--model", model, "--port", 0], servers, waits))
+        return started[-1]
+
+    monkeypatch.setattr(uvicorn.Server, "run", announced)
+    monkeypatch.chdir(tmp_path)
+    yield start
+    for demo in started:
+        demo.stop()
+
+
+@pytest.fixture
+def album(photo_files, stranger, tmp_path):
+    """Eight everyday photos, of which photo48.png is a red ball on snow, and two strange ones."""
+    (folder := tmp_path / "album").mkdir()
+    for file in [*photo_files, *stranger[:2]]:
+        shutil.copy(file, folder)
+    return folder

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,10 +20,10 @@ from ..photos.feature_spec import FeatureSpec
 from ..photos.images import read_image
 from ..storage import write_text
 from .showing import printable, small_jpeg
-from .verdict import that_mattered, verdict_of
+from .verdict import in_pieces, that_mattered, verdict_of
 
 _PHOTO_SIDE, _THUMBNAIL_SIDE = 480, 160
-_DARKEST = 0.85
+_DARKEST, _CLEAR_FROM = 0.7, 0.85
 _GENERATOR = '<meta name="generator" content="neighbourcap">'
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
@@ -69,10 +70,17 @@ def section_of(
     `features` spare the backbone. With `only_in`, no photo from outside that folder is shown.
     """
     reader, image = pipe.reader, read_image(photo, _PHOTO_SIDE)
-    asked = {f"return_{name}": True for name in ("neighbours", "words", "names", *pipe.reports)}
+    asked = {f"return_{name}": True for name in ("neighbours", "words", "places", "names", *pipe.reports)}
     result = pipe(features or photo, **asked)[0]
     for item in (*result["words"], *result.setdefault("attributes", [])):
         item |= _spotlight(item["attention"], [extractor.spec for extractor in reader.extractors])
+    verdict = verdict_of(result)
+    seen = [
+        {"word": word, "note": _how_sure(chance, word in verdict.doubted), "is_doubted": word in verdict.doubted}
+        | {"veil": _veil(result["places"][word]) if word in result["places"] else None}
+        for word, chance in (result["chances"] or {}).items()
+        if word in result["places"] or word in verdict.doubted
+    ]
     names = [neighbour["image_id"] for neighbour in result["neighbours"]]
     entries = entries_named(reader.memory, names) if names else {}
     for neighbour in result["neighbours"]:
@@ -84,20 +92,34 @@ def section_of(
         "name": printable(Path(photo).name) if isinstance(photo, str | os.PathLike) else "Photo",
         "photo": _data_url(small_jpeg(image, _PHOTO_SIDE), "jpeg"),
         "aspect": image.width / image.height,
-        "verdict": verdict_of(result),
+        "verdict": verdict,
+        "pieces": in_pieces(result["generated_text"], verdict.doubted),
+        "seen": seen,
         "mattered": that_mattered(result),
     }
 
 
+def _how_sure(chance: float | None, is_doubted: bool) -> str:
+    if chance is None:
+        return "not checked"
+    return "may be wrong" if is_doubted else "clearly seen" if chance >= _CLEAR_FROM else "probably there"
+
+
 def _spotlight(attention: list[float] | None, specs: Sequence[FeatureSpec]) -> dict[str, Any]:
-    """A veil that is clear where the weight is highest, and the weight on the photo as a whole."""
+    """The veil for a word's attention, and the weight on the photo as a whole."""
     spec = next((spec for spec in specs if (spec.grid or 0) ** 2 + spec.pooled == len(attention or ())), None)
     if attention is None or spec is None or spec.objects or spec.grid is None:
         return {"veil": None, "whole": None}
-    cells = np.array(attention[spec.pooled :]).reshape(spec.grid, spec.grid)
+    return {"veil": _veil(attention[spec.pooled :]), "whole": attention[0] if spec.pooled else None}
+
+
+def _veil(weights: Sequence[float]) -> str:
+    """It is clear over the cell of the grid whose weight is highest."""
+    cells = np.reshape(weights, (math.isqrt(len(weights)), -1))
+    cells = cells - cells.min()
     opacity = 255 * _DARKEST * (1 - cells / max(cells.max(), 1e-12))
     Image.fromarray(np.dstack([np.zeros_like(cells), opacity]).astype(np.uint8)).save(veil := io.BytesIO(), "PNG")
-    return {"veil": _data_url(veil.getvalue(), "png"), "whole": attention[0] if spec.pooled else None}
+    return _data_url(veil.getvalue(), "png")
 
 
 def _thumbnail(file: Path) -> str | None:

@@ -20,6 +20,10 @@ def printable(name: object) -> str:
     return str(name).encode(errors="replace").decode()
 
 
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
 def message_about(error: Exception, upload: Path) -> str:
     """An upload lies in a temporary folder, which means nothing to the person who sent it."""
     return printable(str(error).replace(f"{upload.parent}{os.sep}", ""))

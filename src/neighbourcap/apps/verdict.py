@@ -1,9 +1,10 @@
 """How far a caption can be trusted and why, in one sentence."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..captioning.evidence import doubt_of
+from ..captioning.evidence import DOUBTFUL_BELOW, doubt_of
 
 _LEVELS = ("doubtful", "check", "likely", "taught")
 Result = Mapping[str, Any]  # the pipeline's, with `return_neighbours` and `return_names`
@@ -14,6 +15,7 @@ class Verdict(NamedTuple):
     label: str
     reason: str
     confidence: float
+    doubted: tuple[str, ...] = ()  # words of the caption, in lower case
 
     @property
     def trust(self) -> tuple[int, float]:
@@ -22,7 +24,21 @@ class Verdict(NamedTuple):
 
 
 def verdict_of(result: Result) -> Verdict:
-    return Verdict(*_judged(result), result["confidence"] or 0.0)
+    level, label, reason = _judged(result)
+    chances = {word: chance for word, chance in (result["chances"] or {}).items() if chance is not None}
+    doubted = [word for word, chance in chances.items() if chance < DOUBTFUL_BELOW or chance == min(chances.values())]
+    words = {"doubtful": doubted, "check": _unjudged(result)}.get(level, ())
+    return Verdict(level, label, reason, result["confidence"] or 0.0, tuple(map(str.lower, words)))
+
+
+def in_pieces(caption: str, doubted: Sequence[str]) -> list[str]:
+    """Every second piece is a doubted word."""
+    words = "|".join(map(re.escape, sorted(doubted, key=len, reverse=True)))
+    return re.split(rf"(?i)\b({words})\b", caption) if doubted else [caption]
+
+
+def _unjudged(result: Result) -> list[str]:
+    return [word for word in result["copied_words"] if (result["chances"] or {}).get(word.lower()) is None]
 
 
 def _judged(result: Result) -> tuple[str, str, str]:
@@ -31,7 +47,7 @@ def _judged(result: Result) -> tuple[str, str, str]:
         return "taught", "Taught", "this very photo is in the memory, with this caption."
     if doubt := doubt_of(result):
         return "doubtful", "Doubtful", doubt
-    if copied := [word for word in result["copied_words"] if (chances or {}).get(word.lower()) is None]:
+    if copied := _unjudged(result):
         reason = f"{_listed(copied)} came from a similar entry in the memory, and may not be true here."
         return "check", "Worth a check", reason
     if chances is None:

@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
             raise DataError(f"Found no photos in {args.folder}.")
         try:
             session.teacher.check_folder()
-            logger.info("%s", session.views.destination())
+            logger.info("%s %s", session.views.about_files(), session.views.about_memory())
         except StorageError as error:  # Looking still works.
             logger.warning("%s", error)
         app, port = build_app(session), listener.getsockname()[1]

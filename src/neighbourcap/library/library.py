@@ -26,6 +26,7 @@ from .darktable import edited_in_darktable
 from .deciding import Writing, keywords_of
 from .inputs import Input, each_input, is_folder
 from .inside_photo import ADVICE, InsidePhoto
+from .keyword_edits import NO_EDITS, KeywordEdits, Keywords, keywords_in, with_edited_keywords
 from .merging import marked
 from .photo import Photo, Target
 from .photo_finder import EMBED, PLACES, TEXT_SIDECARS, XMP, PhotoFinder
@@ -38,6 +39,7 @@ SIDECARS = (XMP, *TEXT_SIDECARS)
 WRITERS = 4  # they mostly wait, for the disk or for ExifTool
 _TRIES = 3
 Decide = Callable[[Photo, Target], Texts]
+Edits = tuple[KeywordEdits, KeywordEdits]  # as they were, and as they are to be
 
 
 @dataclass(frozen=True)
@@ -151,13 +153,22 @@ class Library:
 
     def read(self, item: Input) -> PhotoText | None:
         """The photo's caption. If its files differ, it is one that a person wrote."""
-        targets = [target for target in self.photo(item, with_picture=False).targets if target.caption]
-        if (target := max(targets, key=lambda each: bool(each.own_words), default=None)) is None:
+        return self._text_in(self.photo(item, with_picture=False).targets)
+
+    def read_with_keywords(self, item: Input) -> tuple[PhotoText | None, Keywords]:
+        targets = self.photo(item, with_picture=False).targets
+        return self._text_in(targets), keywords_in(targets)
+
+    def _text_in(self, targets: Sequence[Target]) -> PhotoText | None:
+        captioned = (target for target in targets if target.caption)
+        if (target := max(captioned, key=lambda each: bool(each.own_words), default=None)) is None:
             return None
         caption = target.caption.removeprefix(self.writing.lead_for(target))
         return PhotoText(caption, target.texts.keywords, not target.own_words, target.caption)
 
-    def write_by_hand(self, item: Input, caption: str, row: Row | None = None) -> None:
+    def write_by_hand(
+        self, item: Input, caption: str, row: Row | None = None, edits: Edits = (NO_EDITS, NO_EDITS)
+    ) -> None:
         """Store a person's caption, which no later run replaces. The keywords of `row` go with it, if wanted."""
         if not 0 < len(caption := NOT_XML.sub(" ", caption).strip()) <= MAX_CAPTION_CHARACTERS:
             raise SettingError(f"A caption must have between 1 and {MAX_CAPTION_CHARACTERS:,} characters.")
@@ -166,9 +177,10 @@ class Library:
         def reviewed(photo: Photo, target: Target) -> Texts:
             lead, origin = self.writing.lead_for(target), Origin("", photo.picture)
             bare, gets_keywords = caption.removeprefix(lead), bool(row and self.writing.keywords)
-            new = target.captioned(target.start(gets_keywords), lead + bare, lead + bare, bare)
+            new = target.captioned(target.start(gets_keywords or edits[0] != edits[1]), lead + bare, lead + bare, bare)
             if row and gets_keywords:
                 new = self.writing.with_keywords(new, target, origin, keywords_of({**row, "names": said}))
+            new = with_edited_keywords(new, *edits)
             return marked(
                 new,
                 mode=BY_HAND,
@@ -180,13 +192,14 @@ class Library:
 
         self.change(item, reviewed)
 
-    def take_back(self, item: Input, caption: str, previous: PhotoText | None) -> None:
+    def take_back(self, item: Input, caption: str, previous: PhotoText | None, edits: KeywordEdits = NO_EDITS) -> None:
         """Each file that holds this caption by hand gets back its own. `previous` is for one that doesn't know it."""
 
         def earlier(_: Photo, target: Target) -> Texts:
             texts, lead = target.texts, self.writing.lead_for(target)
             if not PhotoText(texts.caption.removeprefix(lead), [], False, texts.caption).says(caption):
                 return texts
+            texts = with_edited_keywords(texts, edits, NO_EDITS)
             if target.mark.before_review:
                 return taken_back(texts)
             return put_back(

@@ -169,6 +169,7 @@ def with_our_keywords(texts: Texts, keywords: Sequence[str], others: Sequence[Te
     theirs = {word.casefold() for name in texts.lists for word in _own_keywords(texts, name, with_copied=True)}
     gone = [word for word in mark.spared if word.casefold() not in theirs]
     declined = tuple(dict.fromkeys([*gone, *(word for each in (texts, *others) for word in removed_keywords(each))]))
+    keywords = [*keywords, *(word for word in mark.chosen if word.casefold() not in map(str.casefold, keywords))]
     wanted = [word for word in keywords if word.casefold() not in map(str.casefold, declined)]
     added = tuple(word for word in wanted if word.casefold() not in theirs)
     added = mark.keywords if set(added) == set(mark.keywords) else added  # another order isn't worth a write
@@ -191,8 +192,9 @@ def with_our_keywords(texts: Texts, keywords: Sequence[str], others: Sequence[Te
 
 def without_our_keywords(texts: Texts) -> Texts:
     mark, names = texts.mark or Mark(), our_lists(texts)
+    ours = [word for word in mark.keywords if word.casefold() not in map(str.casefold, mark.chosen)]
     lists = {
-        name: _edited(words, [*(mark.keywords if name in names else ()), *mark.copied_keywords.get(name, ())], ())
+        name: _edited(words, [*(ours if name in names else ()), *mark.copied_keywords.get(name, ())], ())
         for name, words in _without_iptc_copies(texts).items()
     }
     return replace(texts, lists=_filled(lists, [*mark.copied_keywords, *(set(names) - set(mark.lists))]))

@@ -1,5 +1,6 @@
 """Carrying an accepted or corrected caption to the journal, the photo's files and the memory, and taking it back."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -8,16 +9,22 @@ from typing import Any
 from ...captioning.pipeline import CaptionPipeline
 from ...errors import DataError, SettingError
 from ...library.captioning import flags_to_remember
-from ...library.deciding import Writing
+from ...library.deciding import Writing, keywords_of
 from ...library.inputs import Input, find_inputs
+from ...library.keyword_edits import NO_EDITS, KeywordEdits
 from ...library.library import Library, PhotoText, places_for
+from ...library.sink import Row
+from ...photos.metadata.fields import plain
 from ...teaching.new_entries import checked_captions
 from ..showing import printable
 from ..teacher import Teacher, key_of
-from .gallery import Gallery, Photo, id_of
+from .gallery import Gallery
 from .journal import Journal, Review, is_in_place
+from .photo import Photo, id_of
 
+_MOST_KEYWORDS, _LONGEST_KEYWORD = 100, 100
 Options = dict[str, Any]  # `sidecar`, `embed`, `keywords` and `prefix`
+Step = tuple[Review | None, Review | None]  # from one state of a photo's review to another; None is no review
 
 
 class Writers(ExitStack):
@@ -42,10 +49,15 @@ class Captions:
     def __init__(self, gallery: Gallery, teacher: Teacher, journal: Journal, writers: Writers, chosen: Options) -> None:
         self._gallery, self._teacher, self._journal, self._writers = gallery, teacher, journal, writers
         self._chosen, self.writes_files = chosen, bool(chosen["sidecar"] or chosen["embed"])
+        self._without_path: dict[str | None, str | None] = {}  # the last caption for each key that the journal lacks
 
     def review_of(self, photo: Photo) -> Review | None:
         """A photo that was corrected after it was dropped is known only to the memory."""
-        if photo.review is None and (entry := self._teacher.entry(key := key_of(photo.item.file))):
+        if (
+            photo.review is None
+            and photo.is_in_memory
+            and (entry := self._teacher.entry(key := key_of(photo.item.file)))
+        ):
             return Review(entry.captions[-1], key) if all(each.key != key for each in self._journal) else None
         return photo.review
 
@@ -58,31 +70,38 @@ class Captions:
         taught = reversed(self._teacher.corrections().items())
         return found | {key: [Review(caption, key)] for key, caption in taught if key not in found}
 
-    def propose(self, photo: Photo, caption: str, is_correction: bool) -> tuple[Review | None, Review]:
+    def propose(self, photo: Photo, caption: str, is_correction: bool, edits: KeywordEdits) -> Step:
         """The photo's review as it is, and as it would be. Nothing is changed."""
-        caption, old = checked_caption(photo.name, caption), self.review_of(photo)
+        caption, old = checked_caption(photo.name, caption), photo.review
         key = (old and old.key) or (key_of(photo.item.file) if is_correction else None)
         if self._gallery.folder is None:
             if self._teacher.pipe.reader.memory is None:
                 raise SettingError("This model has no memory, so a dropped photo's caption can't be kept.")
             return old, Review(caption, key)
-        seen, photo.text = photo.persons_text, self._writers[self._chosen].read(photo.item)
-        if photo.persons_text not in (seen, None):
-            raise DataError(f"Another program has just written “{photo.persons_text}”. Save again to replace that.")
         written = old.written if old else []
         if old and photo.text and not photo.text.is_ours and not photo.text.says(old.caption):  # an undo brings it back
             old = replace(old, written=(written := [each for each in written if each["options"] != self._chosen]))
-        is_there = photo.persons_text == caption or any(each["options"] == self._chosen for each in written)
-        if self.writes_files and not is_there:
+        is_theirs = _lines(photo.persons_text or "") == _lines(caption) and edits == NO_EDITS
+        if self.writes_files and not is_theirs and all(each["options"] != self._chosen for each in written):
             written = [*written, {"options": self._chosen, "previous": photo.text and asdict(photo.text)}]
-        return old, Review(caption, key, str(photo.item.file), photo.item.picture, written)
+        return old, Review(caption, key, str(photo.item.file), photo.item.picture, written, keywords=edits)
+
+    def can_take(self, step: Step) -> bool:
+        """Whether the photo's review is still the one that the step starts from."""
+        expected, review = step[0], step[0] or step[1]
+        assert review is not None
+        if review.path is None:
+            caption = expected and expected.caption
+            return self._without_path.get(review.key, caption) == caption
+        now = self._journal.get(review)
+        return (now and (now.caption, now.keywords)) == (expected and (expected.caption, expected.keywords))
 
     def change(self, old: Review | None, new: Review | None, photo: Photo | None = None) -> str:
-        """Go from one state of a photo's review to another, where None is no review. Returns a note for the page."""
+        """Take a step. Returns a note for the page."""
         review = new or old
         assert review is not None
         photo = photo or self._gallery.photos.get(id_of(review.path or ""))
-        item = photo.item if photo else _input_of(review)
+        item = photo.item if photo else input_of(review)
         self._teacher.check_folder()
         if new:  # first, so that a kill can't lose the text that is replaced
             self._journal.put(new)
@@ -102,10 +121,27 @@ class Captions:
                 self._gallery.read_text(photo)
         if not (new and new.path) and old:
             self._journal.remove(old)
-        for each in self._gallery.photos.values():
-            if each is photo or (old and old.key and each.review and each.review.key == old.key and not old.path):
+        for each in self._gallery.photos.values() if old and not old.path else ():
+            if old and each.review and each.review.key == old.key:
                 each.review = new
+        if photo:
+            photo.review = new
+        if review.path is None:
+            self._without_path[review.key] = new.caption if new else None
         return "" if is_complete else " The caption in its files has been edited or moved since, and is left as it is."
+
+    def store_models(self, photo: Photo) -> None:
+        """Its caption and keywords, wherever no person's are."""
+        if not photo.review:
+            self._writers[self._chosen].store([(photo.item, photo.row)])
+        elif not photo.review.key:
+            self._write(photo.item, photo.review, photo.review, photo)
+        self._gallery.read_text(photo)
+
+    def teach_again(self, review: Review) -> None:
+        """The memory's copy of a correction has followed a name."""
+        if review.key and self.can_take((review, None)) and self._teacher.entry(review.key):
+            self._teacher.teach(None, review.caption, review.key)
 
     def _write(self, item: Input, old: Review | None, new: Review | None, photo: Photo | None) -> bool:
         before, after = (review.written if review else [] for review in (old, new))
@@ -116,13 +152,17 @@ class Captions:
             if old and place in before and now and not now.is_ours and not now.says(old.caption):
                 is_complete = False
             elif new and place in after:
-                library.write_by_hand(item, new.caption, photo.row if photo else None)
+                edits = (old.keywords if old and place in before else NO_EDITS, new.keywords)
+                row = _row_for(photo, new) if photo and (place["previous"] or {}).get("is_ours", True) else None
+                library.write_by_hand(item, new.caption, row, edits)
             elif old:
-                library.take_back(item, old.caption, place["previous"] and PhotoText(**place["previous"]))
+                library.take_back(item, old.caption, place["previous"] and PhotoText(**place["previous"]), old.keywords)
         return is_complete
 
     def _teach(self, item: Input | None, old: Review | None, new: Review | None) -> None:
         if self._teacher.pipe.reader.memory is None:
+            return
+        if old and new and (old.key, old.caption) == (new.key, new.caption) and old.path:
             return
         if new and new.key:
             self._teacher.teach(item.file if item else None, new.caption, new.key)
@@ -134,10 +174,25 @@ class Captions:
 def checked_caption(name: str, caption: str) -> str:
     if not caption.strip():
         raise DataError("Write a caption first.")
-    readable = "".join(" " if each < " " and each != "\n" else each for each in printable(caption))
+    readable = "".join(" " if each < " " and each not in "\t\r\n" else each for each in printable(caption))
     return checked_captions(name, readable.strip())[0]
 
 
-def _input_of(review: Review) -> Input | None:
+def checked_keywords(words: Sequence[str]) -> list[str]:
+    if len(words) > _MOST_KEYWORDS or any(len(word) > _LONGEST_KEYWORD for word in words):
+        raise DataError(f"Add up to {_MOST_KEYWORDS} keywords at a time, of up to {_LONGEST_KEYWORD} characters each.")
+    return [plain(printable(word)) for word in words]
+
+
+def _row_for(photo: Photo, review: Review) -> Row:
+    """A correction that leaves out a name loses its keyword too."""
+    return photo.row if review.key else photo.row | {"keywords": keywords_of(photo.row)}
+
+
+def _lines(text: str) -> list[str]:
+    return text.strip().splitlines()
+
+
+def input_of(review: Review) -> Input | None:
     files = find_inputs(Path(review.path or ""), takes_photos=True, on_error=lambda *_: None)
     return next(files) if is_in_place(review) else None

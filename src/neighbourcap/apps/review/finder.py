@@ -4,13 +4,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ...errors import SettingError
 from ...library.inputs import Input
 from ...library.search import PhotoIndex
-from .gallery import Gallery, id_of
+from ...memory.names.stored import Name
+from ..showing import counted
+from .gallery import Gallery, is_gone
+from .photo import Photo, id_of
 from .views import PAGE_SIZE
 
-_MOST_FOUND = 5 * PAGE_SIZE
+_MOST_FOUND, _NEAREST = 4 * PAGE_SIZE, 12
 
 
 class Finder(PhotoIndex):
@@ -18,19 +23,48 @@ class Finder(PhotoIndex):
         super().__init__(gallery.pipe.reader, gallery.folder or Path())
         self._gallery, self._covered = gallery, 0
 
-    def find(self, query: str | Path) -> dict[str, Any]:  # type: ignore[override]
-        photos, unread = self._gallery.photos, len(self._gallery.unread)
-        if not photos:
-            raise SettingError("No photo has been read yet.")
-        if isinstance(query, str) and self.read(query).photo is not None:
+    def by_words(self, query: str) -> dict[str, Any]:
+        self._cover()
+        if self.read(query).photo is not None:
             raise SettingError(
                 "Search by words or a name here. For photos like one, open it and choose “Find similar”."
             )
-        if self._covered != len(photos):
-            self._covered = len(photos)
+        found, matching = self.find(query, _MOST_FOUND)
+        hint = f"These are the best {matching}." if matching == _MOST_FOUND else f"Found {counted(matching, 'photo')}."
+        hint = hint if matching else "Nothing seems to match." + " These are the nearest photos." * bool(found)
+        return self._answer([id_of(path) for path, _ in found[: matching or _NEAREST]], hint)
+
+    def like(self, photo: Photo) -> dict[str, Any]:
+        self._cover()
+        return self._answer([id_of(path) for path, _ in self.search(photo.item.file, PAGE_SIZE)], "")
+
+    def least_clear(self, name: Name) -> tuple[Iterator[Photo], Iterator[Photo]]:
+        """The photos that pass for the name and those that fail, each beginning with the narrowest."""
+        self._cover()
+        (paths, keys), scorer = self._photos, self._name_scorer
+        assert scorer is not None
+        scores, threshold = scorer.scores(name, keys)
+        rows = np.argsort(abs(scores - threshold))
+        passing, failing = (
+            (self._gallery[id_of(paths[row])] for row in rows[(scores[rows] >= threshold) == passes])
+            for passes in (True, False)
+        )
+        return passing, failing
+
+    def _answer(self, found: list[str], hint: str) -> dict[str, Any]:
+        unread = len(self._gallery.unread)
+        return {"found": found, "hint": hint + f" {counted(unread, 'photo')} had not been read yet." * bool(unread)}
+
+    def _cover(self) -> None:
+        if not self._gallery.photos:
+            raise SettingError("No photo has been read yet.")
+        if self._covered != len(self._gallery.photos):
+            self._covered = len(self._gallery.photos)
             vars(self).pop("_photos", None)
-        found = [id_of(path) for path, _ in self.search(query, _MOST_FOUND)]
-        return {"found": found, "message": f"Photos that haven't been read or searched yet: {unread:,}." * bool(unread)}
+
+    def _texts(self) -> dict[str, list[str]]:
+        own = (photo for photo in self._gallery.photos.values() if photo.review or photo.persons_text)
+        return {photo.item.path: [photo.caption, *photo.keywords(with_models=False)] for photo in own}
 
     def _inputs(self) -> Iterator[Input]:
-        return (photo.item for photo in self._gallery.photos.values())
+        return (photo.item for photo in self._gallery.photos.values() if not is_gone(photo))

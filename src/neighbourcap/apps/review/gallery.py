@@ -1,94 +1,117 @@
-"""The photos on the page, each with what the model and its files say of it."""
+"""The photos on the page, which are read and kept up to date a few at a time."""
 
 import logging
+import os
+import threading
+import time
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from ...captioning.cached_photos import CachedPhotos
+from ...captioning.draft_cache import drafts_of
 from ...captioning.pipeline import CaptionPipeline
 from ...errors import ImageError, SettingError
 from ...library.inputs import Input
-from ...library.library import Library, PhotoText
+from ...library.library import Library
 from ...models.images import PreparedImage
-from ...storage import digest_bytes
+from ...photos.input import OnUnreadable
 from ..showing import printable
-from ..verdict import Verdict, verdict_of
-from .journal import Journal, Review
+from ..verdict import verdict_of
+from .journal import Journal
+from .photo import Photo, id_of
 
 logger = logging.getLogger(__name__)
-_STEP = 8  # photos; a person's request waits for one step at most
-
-
-@dataclass
-class Photo:
-    id: str
-    name: str
-    item: Input
-    row: dict[str, Any]  # the model's caption, names and keywords, as a sink takes them
-    verdict: Verdict
-    text: PhotoText | None = None  # in the chosen files
-    review: Review | None = None
-
-    @property
-    def persons_text(self) -> str | None:
-        return self.text.caption if self.text and not self.text.is_ours else None
-
-    @property
-    def caption(self) -> str:
-        return self.persons_text or (self.review.caption if self.review else self.row["caption"])
+_STEP_SECONDS, _MOST_A_STEP, _MOST_SLOW = 0.3, 32, 4  # a person's request waits for one step at most
+Read = tuple[Input, PreparedImage]
 
 
 class Gallery:
-    """Without a folder, it holds the photos that were dropped."""
+    """Without a folder, it holds the photos that were dropped. Whoever changes it holds `turn`."""
 
     def __init__(self, pipe: CaptionPipeline, folder: Path | None, library: Library, journal: Journal) -> None:
         self.pipe, self.folder, self._library, self._journal = pipe, folder, library, journal
         self.photos: dict[str, Photo] = {}
         self.problems: list[str] = []
-        self.features = CachedPhotos(pipe.reader)
+        self.features, self.turn = CachedPhotos(pipe.reader), threading.Lock()
         self.unread = deque(library.inputs(self._skip))
-        self.outdated: deque[Photo] = deque()
-        self._memory = self._memory_now()
+        self.outdated: dict[str, Photo] = {}  # by a changed memory, the most doubtful first
+        self.on_screen: Sequence[Photo] = ()
+        self._memory, self._step = self._memory_now(), 1
+        asked = ("neighbours", "names", "failure", *{"keywords"}.intersection(pipe.reports))
+        self._asked: dict[str, Any] = {f"return_{name}": True for name in asked}
 
     def __getitem__(self, photo_id: str) -> Photo:
         if photo_id not in self.photos:
-            raise SettingError("That photo is no longer on the page. Reload the page.")
+            raise SettingError("That photo hasn't been read yet, or is no longer in the folder.")
         return self.photos[photo_id]
 
     def step(self) -> bool:
-        """Renew a few captions that a changed memory has outdated, the most doubtful first, and read a few photos."""
-        if (memory := self._memory_now()) != self._memory:
-            waiting = (photo for photo in self.photos.values() if not photo.review)
-            self._memory, self.outdated = memory, deque(sorted(waiting, key=lambda photo: photo.verdict.trust))
-        if self.outdated:
-            batch = [self.outdated.popleft().item for _ in range(min(_STEP, len(self.outdated)))]
-            self._caption(list(self.features.read(batch, lambda *_: None)))
-        if self.unread:
-            batch = [self.unread[at] for at in range(min(_STEP, len(self.unread)))]
-            for photo in self._caption(list(self.features.read(batch, self._skip))):
-                self.read_text(photo)
-                photo.review = self._journal.find(str(photo.item.file), photo.item.picture)
-                self.photos[photo.id] = photo
-            for _ in batch:
-                self.unread.popleft()
-        return bool(self.unread or self.outdated)
+        """Caption a few photos: outdated ones on the screen, then unread ones, then the other outdated ones."""
+        with self.turn:
+            began, is_slow = time.monotonic(), self.pipe.writer.is_slow
+            self._note_lessons()
+            urgent = [photo for photo in self.on_screen if photo.id in self.outdated]
+            due = [] if self.unread and not urgent else list(islice(urgent or self.outdated.values(), self._step))
+            items = [photo.item for photo in due] or list(islice(self.unread, self._step))
+            skip: OnUnreadable = (lambda *_: None) if due else self._skip
+            read = list(self.features.read(items, skip))
+            settings = self.pipe.settings(**self._asked)
+            readings = self.pipe.reader.read([image for _, image in read], settings) if is_slow and read else []
+        if readings:  # into the cache of drafts, while the page goes on answering
+            with torch.no_grad():
+                drafts = drafts_of(self.pipe.writer, readings, settings)
+            for (item, _), (draft, *_) in zip(read, drafts, strict=True):
+                if draft.failure:
+                    skip(item, ImageError(f"Couldn't caption {item.path}: {draft.failure}"))
+            read = [each for each, (draft, *_) in zip(read, drafts, strict=True) if not draft.failure]
+        with self.turn:
+            for photo in self._caption(read, skip):
+                if not due:
+                    self.read_text(photo)
+                    photo.review = self._journal.find(str(photo.item.file), photo.item.picture)
+                    self.photos[photo.id] = photo
+            for item in items:
+                self.outdated.pop(id_of(item.path), None) if due else self.unread.popleft()
+            fitting = int(len(items) * _STEP_SECONDS / max(time.monotonic() - began, 1e-3))
+            self._step = max(1, min(fitting, 2 * self._step, _MOST_SLOW if is_slow else _MOST_A_STEP))
+            self._note_lessons()
+            return bool(self.unread or self.outdated)
 
     def add(self, file: Path) -> Photo:
-        (photo,) = self._caption([self.features.read_one(Input(str(file), file.stem, file))])
+        photo = self.look_at(Input(str(file), file.stem, file))
         return self.photos.setdefault(photo.id, photo)
 
-    def renew(self, photo: Photo) -> PreparedImage:
-        """Caption it with the memory as it is now. Returns its features."""
-        self._caption([read := self.features.read_one(photo.item)])
-        return read[1]
+    def look_at(self, item: Input) -> Photo:
+        """It needn't be one of the page's."""
+        (photo,) = self._caption([self.features.read_one(item)])
+        return photo
+
+    def refresh(self, photo: Photo) -> PreparedImage:
+        """Take up what has changed in its files and in the memory. Returns its features."""
+        if is_gone(photo):
+            raise ImageError(f"{photo.name} has been deleted or moved.")
+        item, image = self.features.read_one(photo.item)
+        if item.picture != photo.item.picture and self.folder:
+            photo.review = self._journal.find(str(item.file), item.picture)
+        if (item.picture, self._memory_now()) != (photo.item.picture, photo.memory):
+            self._caption([(item, image)])
+        self.read_text(photo)
+        return image
+
+    def recognised(self, images: Sequence[PreparedImage]) -> Iterator[list[str]]:
+        for at in range(0, len(images), _MOST_A_STEP):
+            for reading in self.pipe.reader.read(images[at : at + _MOST_A_STEP], self.pipe.settings()):
+                yield [each.name.text for each in reading.names]
 
     def read_text(self, photo: Photo) -> None:
         with suppress(ImageError):  # Saving will say what is wrong with the file.
-            photo.text = self._library.read(photo.item)
+            photo.text, photo.stored_keywords = self._library.read_with_keywords(photo.item)
 
     def showing(self, digests: Iterable[str]) -> dict[str, Photo]:
         """By the digest that its file once had."""
@@ -96,16 +119,30 @@ class Gallery:
         pictures = {digest: self.features.known.picture_of(digest) or digest for digest in digests}
         return {digest: by_picture[picture] for digest, picture in pictures.items() if picture in by_picture}
 
-    def _caption(self, read: Sequence[tuple[Input, PreparedImage]]) -> list[Photo]:
-        asked = {"return_keywords": True} if "keywords" in self.pipe.reports else {}
-        results = self.pipe([image for _, image in read], return_neighbours=True, return_names=True, **asked)
+    def _note_lessons(self) -> None:
+        if (memory := self._memory_now()) != self._memory:
+            waiting = (photo for photo in self.photos.values() if photo.memory != memory and not photo.review)
+            in_order = sorted(waiting, key=lambda photo: photo.verdict.trust)
+            self._memory, self.outdated = memory, {photo.id: photo for photo in in_order}
+
+    def _caption(self, read: Sequence[Read], skip: OnUnreadable | None = None) -> list[Photo]:
+        results = self.pipe([image for _, image in read], batch_size=_MOST_A_STEP, **self._asked)
         photos = []
         for (item, _), (result, *_) in zip(read, results, strict=True):
+            if failure := result.get("failure"):
+                error = ImageError(f"Couldn't caption {item.path}: {failure}")
+                if skip is None:
+                    raise error
+                skip(item, error)
+                continue
             row = {"caption": result["generated_text"], "names": result["names"], "keywords": result.get("keywords")}
-            name = printable(item.file.relative_to(self.folder) if self.folder else item.file.name)
-            new = Photo(id_of(item.path), name, item, row, verdict_of(result))
+            is_inside = self.folder and item.file.is_relative_to(self.folder)
+            name = printable(item.file.relative_to(self.folder or "") if is_inside else item.file.name)
+            is_in_memory = any(each["is_same_photo"] for each in result["neighbours"])
+            new = Photo(id_of(item.path), name, item, row, verdict_of(result), self._memory_now(), is_in_memory)
             photo = self.photos.get(new.id, new)
-            photo.item, photo.row, photo.verdict = item, row, new.verdict
+            photo.item, photo.row, photo.verdict, photo.memory = item, row, new.verdict, new.memory
+            photo.is_in_memory = is_in_memory
             photos.append(photo)
         return photos
 
@@ -117,5 +154,5 @@ class Gallery:
         logger.warning("Skipped. %s", error)
 
 
-def id_of(path: str) -> str:
-    return digest_bytes(path.encode(errors="backslashreplace"))[:20]
+def is_gone(photo: Photo) -> bool:
+    return not os.path.lexists(photo.item.file)

@@ -1,21 +1,23 @@
-"""What was accepted or corrected. It is stored in the memory's folder. Whose a file's text is, the `Library` says."""
+"""What was accepted, corrected and answered. It is stored in the memory's folder."""
 
 import json
 import os
 import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from ...errors import StorageError
+from ...library.keyword_edits import NO_EDITS, KeywordEdits
 from ...memory.folder import REVIEWS
 from ...storage import open_database
 
-_FORMAT = 1
+_FORMAT = 2  # format 1 had neither answers nor keywords
+_TABLES = ("reviews (id TEXT PRIMARY KEY, review TEXT)", "answers (name, picture, shows, PRIMARY KEY (name, picture))")
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Review:
     # For each choice of files that it was written to: the `options`, and the `previous` text, in case a mark is lost.
     written: list[dict[str, Any]] = field(default_factory=list)
     time: float = field(default_factory=time.time)
+    keywords: KeywordEdits = NO_EDITS
 
 
 class Journal:
@@ -34,9 +37,10 @@ class Journal:
         self._file = folder / REVIEWS
         self._by_picture: dict[str | None, dict[str | None, Review]] = defaultdict(dict)
         if self._file.is_file():
-            with self._database() as database:
+            with self._database(writes=False) as database:
                 for (row,) in database.execute("SELECT review FROM reviews"):
-                    review = Review(**json.loads(row))
+                    stored = json.loads(row)
+                    review = Review(**stored | {"keywords": KeywordEdits(*map(tuple, stored.get("keywords", ())))})
                     self._by_picture[review.picture][review.path] = review
 
     def __iter__(self) -> Iterator[Review]:
@@ -50,6 +54,10 @@ class Journal:
             self.remove(moved)
         return reviews.get(path)
 
+    def get(self, review: Review) -> Review | None:
+        """The one that its photo has now."""
+        return self._by_picture.get(review.picture, {}).get(review.path)
+
     def put(self, review: Review) -> None:
         if review.path is not None:
             with self._database() as database:
@@ -62,16 +70,31 @@ class Journal:
                 database.execute("DELETE FROM reviews WHERE id = ?", (_row_id(review),))
             self._by_picture[review.picture].pop(review.path, None)
 
+    def answers(self, name: str) -> dict[str, bool]:
+        """To "Is this Rex?", by picture."""
+        if not self._file.is_file():
+            return {}
+        with self._database() as database:
+            rows = database.execute("SELECT picture, shows FROM answers WHERE name = ?", (name,))
+            return {picture: bool(shows) for picture, shows in rows}
+
+    def answer(self, name: str, answers: Mapping[str, bool | None]) -> None:
+        """None takes an answer back."""
+        with self._database() as database:
+            database.executemany("REPLACE INTO answers VALUES (?, ?, ?)", [(name, *each) for each in answers.items()])
+            database.execute("DELETE FROM answers WHERE shows IS NULL")
+
     @contextmanager
-    def _database(self) -> Iterator[sqlite3.Connection]:
+    def _database(self, writes: bool = True) -> Iterator[sqlite3.Connection]:
         try:
             self._file.parent.mkdir(parents=True, exist_ok=True)
             with closing(open_database(self._file, timeout=30)) as database, database:
                 (version,) = database.execute("PRAGMA user_version").fetchone()
                 if version > _FORMAT:
                     raise StorageError(f"{self._file} is from a later release. Upgrade neighbourcap to open it.")
-                if not version:
-                    database.execute("CREATE TABLE IF NOT EXISTS reviews (id TEXT PRIMARY KEY, review TEXT)")
+                if not version or (writes and version < _FORMAT):
+                    for table in _TABLES:
+                        database.execute(f"CREATE TABLE IF NOT EXISTS {table}")
                     database.execute(f"PRAGMA user_version = {_FORMAT}")
                 yield database
         except (sqlite3.Error, ValueError, TypeError) as error:

@@ -1,18 +1,24 @@
-"""The lists and cards that the page draws."""
+"""The lists and cards that the page draws. They only read, so they needn't wait for their turn."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ...library.deciding import keywords_of
+from ...library.keyword_edits import without
+from ...photos.images import IMAGE_SUFFIXES
 from ..showing import printable
 from ..teacher import file_name_in
+from ..verdict import in_pieces
 from .captions import Captions, Options
-from .gallery import Gallery, Photo, id_of
+from .gallery import Gallery, is_gone
 from .names import Names
+from .photo import Photo, id_of
 
-PAGE_SIZE = 40
+PAGE_SIZE = 60
 _MOST_PROBLEMS = 50
+_DONE = ("accepted", "corrected")
 _REASONS = {
     "accepted": ("Accepted", "you found this caption right."),
     "corrected": ("Corrected", "you wrote this caption."),
@@ -25,53 +31,88 @@ class Views:
     def __init__(self, gallery: Gallery, captions: Captions, names: Names, teach_dir: Path, writing: Options) -> None:
         self._gallery, self._captions, self._names = gallery, captions, names
         self._teach_dir, self._writing = printable(teach_dir), writing
+        self._gone: dict[str, Photo] = {}  # noticed when they were to be shown
 
-    def page(self, view: str, start: int, found: Sequence[str]) -> dict[str, Any]:
-        """It only reads, so it needn't wait for its turn."""
-        gallery, views = self._gallery, {"todo": list[Photo](), "done": []}
-        for photo in list(gallery.photos.values()):
-            views["done" if gallery.folder and self._state(photo) in ("accepted", "corrected") else "todo"].append(
-                photo
-            )
-        if view == "done":
-            photos = sorted(views[view], key=lambda photo: -photo.review.time if photo.review else 0)
-        elif view == "todo":
-            photos = sorted(views[view], key=_doubt) if gallery.folder else views[view][::-1]
-        else:
-            photos = [gallery.photos[each] for each in found if each in gallery.photos]
+    def page(self, view: str, label: str, found: Sequence[str], start: int, kept: Sequence[str]) -> dict[str, Any]:
+        """`kept` are on the screen, and keep their order for as long as they belong to the view."""
+        gone = {photo.id: photo for photo in list(self._gone.values()) if is_gone(photo)}
+        groups = self._groups(gone)
+        photos = self._listed(groups, view, label, found)
         start = max(0, start if start < len(photos) else (len(photos) - 1) // PAGE_SIZE * PAGE_SIZE)
-        cards = [self._card(photo) for photo in photos[start : start + PAGE_SIZE]]
-        status = self._status() | {name: len(members) for name, members in views.items()}
-        return {"photos": cards, "start": start, "size": PAGE_SIZE, "total": len(photos), "status": status}
+        listed, shown = {photo.id: photo for photo in photos} if kept else {}, dict[str, Photo]()
+        for photo in (*(listed[each] for each in kept if each in listed), *photos[start:]):
+            if len(shown) == PAGE_SIZE:
+                break
+            (gone if is_gone(photo) else shown)[photo.id] = photo
+        if gone.keys() != self._gone.keys():
+            self._gone = gone
+            return self.page(view, label, found, start, kept)
+        self._gallery.on_screen = list(shown.values())
+        page = {"photos": [*map(self.card, shown.values())], "start": start, "size": PAGE_SIZE, "total": len(photos)}
+        return page | {"status": self._status(groups)}
 
-    def details(self, photo: Photo) -> dict[str, Any]:
-        return self._card(photo) | {
+    def everything(self, view: str, label: str, found: Sequence[str]) -> list[dict[str, Any]]:
+        """What accepting needs of each photo of a view."""
+        photos = self._listed(self._groups(self._gone), view, label, found)
+        return [{"id": photo.id, "version": photo.version, "caption": photo.caption} for photo in photos]
+
+    def card(self, photo: Photo) -> dict[str, Any]:
+        state, verdict = self._state(photo), photo.verdict
+        label, reason = _REASONS.get(state, (verdict.label, verdict.reason))
+        keywords = photo.keywords(self._writing["keywords"])
+        return {
+            "id": photo.id,
+            "version": photo.version,
+            "picture": f"photos/{photo.id}/{(photo.item.picture or '')[:12]}",
+            "name": photo.name,
+            "caption": photo.caption,
+            "pieces": in_pieces(photo.caption, verdict.doubted if state == "new" else ()),
             "suggestion": photo.row["caption"],
-            "names": [each["name"] for each in photo.row["names"]],
-            "keywords": keywords_of(photo.row) if self._writing["keywords"] else [],
-            "known_names": [name.text for name in self._names.all()],
-            "is_dropped": self._gallery.folder is None,
+            "names": photo.names,
+            "keywords": keywords,
+            "offered_keywords": without(keywords_of(photo.row), keywords),
+            "state": state,
+            "level": verdict.level if state == "new" else "taught",
+            "label": label,
+            "reason": reason,
         }
 
     def changes(self, limit: int) -> dict[str, Any]:
         photos, names = self._gallery.photos, self._names.all()
         shown = self._gallery.showing(each.digest for name in names for each in (*name.photos, *name.not_photos))
         by_key = {photo.review.key: photo for photo in photos.values() if photo.review}
-        corrections = []
-        for key, (review, *_) in self._captions.corrections().items():
+        corrections, every = [], self._captions.corrections()
+        for key, (review, *_) in list(every.items())[:limit]:
             photo = photos.get(id_of(review.path or "")) or by_key.get(key)
             name = photo.name if photo else printable(review.path or file_name_in(key))
-            corrections.append({"key": key, "name": name, "caption": review.caption, "photo": photo and photo.id})
+            picture = photo and self.card(photo)["picture"]
+            corrections.append({"key": key, "name": name, "caption": review.caption, "picture": picture})
         listed = []
         for taught in names:
             examples = [
-                {"file": photo.name if photo else each.file_name, "photo": photo and photo.id, "digest": each.digest}
-                | {"shows": each in taught.photos}
+                {"file": photo.name if photo else each.file_name, "picture": photo and self.card(photo)["picture"]}
+                | {"digest": each.digest, "shows": each in taught.photos}
                 for each in (*taught.photos, *taught.not_photos)
                 for photo in [shown.get(each.digest)]
             ]
-            listed.append({"name": taught.text, "kind": taught.kind, "examples": examples})
-        return {"names": listed, "corrections": corrections[:limit], "total": len(corrections)}
+            listed.append({"name": taught.text, "kind": taught.kind or "", "examples": examples})
+        return {"names": listed, "corrections": corrections, "total": len(every)}
+
+    def _groups(self, gone: dict[str, Photo]) -> dict[str, list[Photo]]:
+        groups, has_folder = {"todo": list[Photo](), "done": []}, bool(self._gallery.folder)
+        for photo in list(self._gallery.photos.values()):
+            if photo.id not in gone:
+                groups["done" if has_folder and photo.review and self._state(photo) in _DONE else "todo"].append(photo)
+        return groups
+
+    def _listed(self, groups: dict[str, list[Photo]], view: str, label: str, found: Sequence[str]) -> list[Photo]:
+        photos = self._gallery.photos
+        if view == "done":
+            return sorted(groups[view], key=lambda photo: -photo.review.time if photo.review else 0)
+        if view != "todo":
+            return [photos[each] for each in found if each in photos and each not in self._gone]
+        chosen = [photo for photo in groups[view] if self._label(photo) == label] if label else groups[view]
+        return sorted(chosen, key=_doubt) if self._gallery.folder else chosen[::-1]
 
     def _state(self, photo: Photo) -> str:
         if photo.review is None:
@@ -80,35 +121,50 @@ class Views:
             return "unwritten"
         return "corrected" if photo.review.key else "accepted"
 
-    def _card(self, photo: Photo) -> dict[str, Any]:
-        state, (level, label, reason, _) = self._state(photo), photo.verdict
-        if state in _REASONS:
-            level, (label, reason) = "taught", _REASONS[state]
-        card = {"id": photo.id, "name": photo.name, "caption": photo.caption, "state": state}
-        return card | {"level": level, "label": label, "reason": reason}
+    def _label(self, photo: Photo) -> str:
+        return photo.verdict.label if (state := self._state(photo)) == "new" else _REASONS[state][0]
 
-    def _status(self) -> dict[str, Any]:
+    def _status(self, groups: dict[str, list[Photo]]) -> dict[str, Any]:
         gallery, progress = self._gallery, ""
         if unread := len(gallery.unread):
             progress = f"Reading the photos: {unread:,} to go. The order changes until then."
-        elif gallery.outdated:
-            progress = "Bringing the captions up to date…"
-        status = {"has_folder": bool(gallery.folder), "is_reading": bool(unread), "progress": progress}
-        problems = {"skipped": len(gallery.problems), "problems": gallery.problems[:_MOST_PROBLEMS]}
-        return status | problems | {"destination": self.destination()}
+        elif outdated := len(gallery.outdated):
+            progress = f"Bringing the captions up to date with what you taught: {outdated:,} to go."
+        gone = [f"{photo.name} has been deleted or moved." for photo in list(self._gone.values())[:_MOST_PROBLEMS]]
+        return {name: len(members) for name, members in groups.items()} | {
+            "labels": Counter(map(self._label, groups["todo"])),
+            "folder": gallery.folder and printable(gallery.folder.name or gallery.folder),
+            "unread": unread,
+            "progress": progress,
+            "skipped": len(gallery.problems) + len(self._gone),
+            "problems": [*gone, *gallery.problems[:_MOST_PROBLEMS]],
+            "names": [name.text for name in self._names.all()],
+            "suffixes": [] if gallery.folder else sorted(IMAGE_SUFFIXES),
+            "files": self.about_files(),
+            "memory": self.about_memory(),
+        }
 
-    def destination(self) -> str:
-        memory, sidecar = self._gallery.pipe.reader.memory, self._writing["sidecar"]
-        places = [f".{sidecar} files beside the photos"] * bool(sidecar) + ["the photos' metadata"] * self._writing[
-            "embed"
-        ]
-        files = f"Captions go to {' and to '.join(places)}. " if places else ""
-        if self._gallery.folder and not places:
-            files = "No caption is written to the photos' files, since neither --sidecar nor --embed was given. "
-        if memory is None:
-            return f"{files}This model has no memory, so it doesn't learn from corrections."
+    def about_files(self) -> str:
+        sidecar, embeds = self._writing["sidecar"], self._writing["embed"]
+        if not self._gallery.folder:
+            return "Your files are never changed."
+        if not (sidecar or embeds):
+            return (
+                "This page changes no file in the folder. To have it write captions, "
+                "start the demo again with --sidecar xmp."
+            )
+        places = [f"to a .{sidecar} file beside the photo"] * bool(sidecar) + ["into the photo's own file"] * embeds
+        what = "caption and keywords are" if self._writing["keywords"] else "caption is"
         return (
-            f"{files}Corrections and names go to the memory in {self._teach_dir} ({len(memory):,} entries). "
+            f"When you accept, correct or name a photo, its {what} written {' and '.join(places)}. "
+            "Looking writes nothing."
+        )
+
+    def about_memory(self) -> str:
+        if (memory := self._gallery.pipe.reader.memory) is None:
+            return "This model has no memory, so it doesn't learn from corrections."
+        return (
+            f"Corrections and names go to the memory in {self._teach_dir} ({len(memory):,} entries). "
             f"Other commands use it with --memory {self._teach_dir}."
         )
 

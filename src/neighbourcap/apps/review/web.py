@@ -21,26 +21,23 @@ from ...photos.read_ahead import room_to_decode
 from ..showing import message_about, printable, small_jpeg
 from .guard import only_own_page
 from .session import Session
+from .undos import BehindError
 from .worker import Worker
 
 _ACTIONS = (
-    *("open", "changes", "search", "search_similar", "accept", "correct", "undo", "take_back"),
-    *(
-        "change_correction",
-        "undo_correction",
-        "teach_name",
-        "deny_name",
-        "change_name",
-        "forget_example",
-        "remove_name",
-    ),
+    *("open", "changes", "search", "search_similar", "accept", "accept_many", "correct", "undo", "undo_many"),
+    *("take_back", "change_correction", "undo_correction"),
 )
-_SIDES = {"small": 192, "large": 1280}
+_NAMING = ("teach_name", "deny_name", "ask_about", "answer_about", "change_name", "forget_example", "remove_name")
+_SIDES = {"small": 400, "large": 1280}
 MOST_DROPPED_BYTES = 1_000_000_000
+Text = Annotated[str, Body()]
+Texts = Annotated[list[str], Body()]
 
 
 def build_app(session: Session) -> FastAPI:
-    worker, dropped = Worker(session.gallery.step), tempfile.TemporaryDirectory(prefix="neighbourcap-")
+    worker = Worker(session.gallery.step, session.gallery.turn)
+    dropped = tempfile.TemporaryDirectory(prefix="neighbourcap-")
 
     @asynccontextmanager
     async def running(_: FastAPI) -> AsyncIterator[None]:
@@ -54,23 +51,26 @@ def build_app(session: Session) -> FastAPI:
     app.state.token = secrets.token_hex(24)
     app.middleware("http")(only_own_page)
     for kind in (NeighbourcapError, OSError):
-        app.add_exception_handler(kind, lambda _, error: JSONResponse({"message": _for_the_page(error)}, 400))
-    for name in _ACTIONS:
-        app.post(f"/api/{name}")(_route(getattr(session, name), session, worker))
+        app.add_exception_handler(kind, _refusal)
+    for owner, names in ((session, _ACTIONS), (session.naming, _NAMING)):
+        for name in names:
+            app.post(f"/api/{name}")(_route(getattr(owner, name), session, worker))
 
     @app.post("/api/list")
-    def list_photos(
-        view: Annotated[str, Body()], start: Annotated[int, Body()], found: Annotated[list[str], Body()]
-    ) -> Any:
-        page = session.views.page(view, start, found)
+    def list_photos(view: Text, label: Text, found: Texts, start: Annotated[int, Body()], kept: Texts) -> Response:
+        page = session.views.page(view, label, found, start, kept)
         page["status"]["progress"] = printable(worker.failure) or page["status"]["progress"]
-        return page
+        return JSONResponse(page)
+
+    @app.post("/api/list_all")
+    def list_all(view: Text, label: Text, found: Texts) -> Response:
+        return JSONResponse(session.views.everything(view, label, found))
 
     @app.post("/api/drop")
     async def drop(request: Request, name: str) -> Any:
         def add() -> str:
             with worker.turn():
-                return session.gallery.add(file).id
+                return session.drop(file)
 
         if session.gallery.folder:
             raise ImageError("This page shows a folder. To drop photos, start the demo without one.")
@@ -82,10 +82,10 @@ def build_app(session: Session) -> FastAPI:
             shutil.rmtree(file.parent)
             raise ImageError(message_about(error, file)) from error
 
-    @app.get("/photos/{photo}/{size}")
-    def picture(photo: str, size: Literal["small", "large"]) -> Response:
-        item = session.gallery[photo].item
-        return Response(_preview(item.file, item.picture, _SIDES[size]), media_type="image/jpeg")
+    @app.get("/photos/{photo}/{version}/{size}")
+    def picture(photo: str, version: str, size: Literal["small", "large"]) -> Response:
+        content = _preview(session.gallery[photo].item.file, version, _SIDES[size])
+        return Response(content, headers={"Cache-Control": "private, max-age=3600"}, media_type="image/jpeg")
 
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
     return app
@@ -98,11 +98,21 @@ def _route(action: Callable[..., Any], session: Session, worker: Worker) -> Call
         with worker.turn():
             session.teacher.refresh()
             answer = action(**fields)
-        return answer | ({"message": _for_the_page(answer["message"])} if answer.get("message") else {})
+        left = {"left": [*map(_for_the_page, answer["left"])]} if "left" in answer else {}
+        return answer | left | ({"message": _for_the_page(answer["message"])} if "message" in answer else {})
 
-    fields = [each.replace(default=Body(embed=True)) for each in inspect.signature(action).parameters.values()]
+    fields = [
+        each.replace(default=Body(... if each.default is each.empty else each.default, embed=True))
+        for each in inspect.signature(action).parameters.values()
+    ]
     route.__signature__ = inspect.Signature(fields)  # type: ignore[attr-defined]
     return route
+
+
+def _refusal(_: Request, error: Exception) -> Response:
+    if isinstance(error, BehindError):
+        return JSONResponse({"message": _for_the_page(error), "version": error.version}, 409)
+    return JSONResponse({"message": _for_the_page(error)}, 400)
 
 
 async def _receive(request: Request, file: Path) -> None:
@@ -114,8 +124,8 @@ async def _receive(request: Request, file: Path) -> None:
 
 
 @lru_cache(maxsize=256)
-def _preview(file: Path, picture: str | None, side: int) -> bytes:
-    """`picture` only keeps a replaced photo from being answered from this cache."""
+def _preview(file: Path, version: str, side: int) -> bytes:
+    """`version` only keeps a replaced photo from being answered from this cache."""
     with room_to_decode(file):
         return small_jpeg(read_image(file, side), side)
 

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from ...errors import NeighbourcapError
 
@@ -13,11 +13,11 @@ _PAUSE = 0.5  # seconds after a request, since one action of the page is several
 
 
 class Worker:
-    """`step` says whether it found anything to do. After a failure it is tried again with the next request."""
+    """`step` says whether there is more to do, and takes `lock` itself. After a failure, a request starts it again."""
 
-    def __init__(self, step: Callable[[], bool]) -> None:
+    def __init__(self, step: Callable[[], bool], lock: AbstractContextManager[object]) -> None:
         self.failure = ""
-        self._step, self._lock = step, threading.Lock()
+        self._step, self._lock = step, lock
         self._waiting: list[None] = []
         self._quiet_until = 0.0
         self._woken, self._stopped = threading.Event(), threading.Event()
@@ -52,9 +52,8 @@ class Worker:
 
     def _try_step(self) -> bool:
         try:
-            with self._lock:
-                has_worked, self.failure = self._step(), ""
-            return has_worked
+            has_more, self.failure = self._step(), ""
+            return has_more
         except Exception as error:  # The page must be able to say why nothing more appears.
             self.failure = str(error)
             logger.error("%s", error, exc_info=not isinstance(error, NeighbourcapError | OSError))

@@ -45,6 +45,7 @@ class Mark:
     before_review: str = ""  # in JSON, the fields and the mark that the review page replaced
 
     keywords: Words = ()  # those that we added
+    chosen: Words = ()  # those that a person added on the review page, which stay among them
     lists: Words = ()  # where we added them
     spared: Words = ()  # those that we would have added, had they not been there
     declined: Words = ()  # those of either kind that a person has removed since

@@ -1,26 +1,58 @@
-// What all parts of the page share: finding elements, asking the program, and the notice at the bottom.
+// What all parts of the page share: making elements, and asking the program.
 
 export const $ = (selector, within = document) => within.querySelector(selector);
 export const copyOf = (template) => $(`#${template}`).content.firstElementChild.cloneNode(true);
-export const counted = (count, one, many = `${one}s`) => `${count.toLocaleString("en")} ${count === 1 ? one : many}`;
+export const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
+export const number = (count) => count.toLocaleString("en");
+export const counted = (count, one) => `${number(count)} ${one}${count === 1 ? "" : "s"}`;
+export const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
+export const withPlainBreaks = (text) => text.replace(/\r\n?/g, "\n"); // as a text field gives them back
 
-export function element(tag, properties) {
-  return Object.assign(document.createElement(tag), properties);
+// An element that is drawn again loses the focus, a click that has begun, and a selection. So only news is drawn.
+export function redraw(parent, facts, children) {
+  if (!same(parent.facts, facts)) parent.replaceChildren(...children(facts));
+  parent.facts = facts;
+}
+
+export function show(selector, text) {
+  redraw($(selector), text || "", (said) => [said]);
+  $(selector).hidden = !text;
+}
+
+export const withMarks = (pieces) => pieces.map((textContent, at) => (at % 2 ? element("mark", { textContent }) : textContent));
+
+// Each item keeps its row for as long as it is listed.
+export function showRows(list, items, keyOf, newRow, fill) {
+  const keys = new Set(items.map(keyOf));
+  for (const row of [...list.children]) if (!keys.has(row.key)) row.remove();
+  const kept = new Map([...list.children].map((row) => [row.key, row]));
+  items.forEach((item, at) => {
+    const row = kept.get(keyOf(item)) ?? Object.assign(newRow(item), { key: keyOf(item) });
+    fill(row, item);
+    if (list.children[at] !== row) list.insertBefore(row, list.children[at] ?? null);
+  });
+}
+
+export function showThumbnail(image, picture) {
+  image.hidden = !picture; // as for a photo of another folder
+  if (picture && image.getAttribute("src") !== `${picture}/small`) image.src = `${picture}/small`;
 }
 
 export function onSubmit(form, handle) {
-  form.onsubmit = async (event) => {
+  form.onsubmit = (event) => {
     event.preventDefault();
-    const focused = document.activeElement;
-    focused.blur(); // so that the keys work again
-    if (!(await handle(form.elements))) focused.focus();
+    handle(form.elements);
   };
 }
 
-// A photo that isn't in this folder has no id, and so no picture.
-export function showThumbnail(image, id) {
-  if (id) image.src = `photos/${id}/small`;
-  else image.remove();
+export const isEnter = (event) => event.key === "Enter" && !event.shiftKey && !event.isComposing;
+
+export function submitOnEnter(field) {
+  field.onkeydown = (event) => {
+    if (!isEnter(event)) return;
+    event.preventDefault();
+    if (!event.repeat) field.form.requestSubmit();
+  };
 }
 
 export async function ask(route, body = {}) {
@@ -33,48 +65,7 @@ export async function ask(route, body = {}) {
     throw new Error("The page can't reach neighbourcap. Start the demo command again. What you typed is kept.");
   });
   const answer = await response.json().catch(() => ({}));
-  if (!response.ok) throw new Error(answer.message ?? `neighbourcap failed (${response.status}). Its terminal says why.`);
-  return answer;
-}
-
-export function notify(text = "", { isError = false, canUndo = false } = {}) {
-  $("#notice-text").textContent = text;
-  $("#notice").classList.toggle("error", isError);
-  $("#undo-last").hidden = !canUndo;
-}
-
-let isBusy = false;
-
-// Says whether the action succeeded. A key that is pressed meanwhile is dropped, so that it can't accept a photo that nobody has seen.
-export async function act(waiting, action) {
-  if (isBusy) return false;
-  notify();
-  document.body.classList.toggle("busy", (isBusy = true));
-  const timer = setTimeout(() => $("#notice-text").textContent || notify(waiting), 300);
-  try {
-    const done = await action();
-    notify(done?.message, { canUndo: Boolean(done?.undo) });
-    return true;
-  } catch (error) {
-    notify(error.message, { isError: true });
-    return false;
-  } finally {
-    clearTimeout(timer);
-    document.body.classList.toggle("busy", (isBusy = false));
-  }
-}
-
-const history = [];
-
-// An edit's answer holds the token that takes it back.
-export async function edit(route, body) {
-  const answer = await ask(route, body);
-  if (answer.undo) history.push({ token: answer.undo, photo: body.photo });
-  return answer;
-}
-
-export async function undoLast() {
-  if (!history.length) return { message: "Nothing to undo here. Earlier changes are under “Done” and “Corrections and names”." };
-  const { token, photo } = history.pop();
-  return { message: (await ask("take_back", { token })).message, photo };
+  if (response.ok) return answer;
+  const message = answer.message ?? `neighbourcap failed (${response.status}). Its terminal says why.`;
+  throw Object.assign(new Error(message), { isBehind: response.status === 409, version: answer.version });
 }
