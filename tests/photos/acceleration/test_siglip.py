@@ -18,6 +18,7 @@ from neighbourcap.models.configuration_base import CaptionConfig
 from neighbourcap.photos.acceleration.cores import on_own_cores
 from neighbourcap.photos.acceleration.siglip import QuickSiglip
 from neighbourcap.photos.extractor import RegionExtractor
+from neighbourcap.storage import digest_bytes
 
 needs_int8 = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="int8 needs AVX2")
 
@@ -105,6 +106,9 @@ def test_a_published_backbone_is_compiled_once_and_again_if_that_is_damaged(tmp_
     processor["cpu_name"] = "another that shares this home folder"
     read()
     assert len(compiled) == 3
+    for file in (tmp_path / "assets/neighbourcap/compiled").iterdir():  # whole, but not for this OpenVINO
+        file.write_bytes(b"foreign" + digest_bytes(b"foreign").encode())
+    assert torch.equal(read(), expected)
 
 
 @needs_int8

@@ -60,8 +60,8 @@ class Compiled:
 
     @classmethod
     def load(cls, file: Path, streams: int) -> "Compiled | None":
-        """None if the file is missing or damaged."""
-        with suppress(OSError, ValueError):
+        """None if the file is missing or damaged, or OpenVINO refuses it."""
+        with suppress(OSError, ValueError, RuntimeError):
             content, digest = np.split(np.memmap(file, np.uint8, "c"), [-_DIGEST_BYTES])
             if digest.tobytes() == digest_bytes(content.data).encode():
                 mapped = openvino().Tensor(content, shared_memory=True)

@@ -1,5 +1,6 @@
 """The default backbone as one graph in 8 bits, arranged so that little time is left between its matrix products."""
 
+import os
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -74,7 +75,8 @@ class QuickEncoder(nn.Module):
 
 
 def _file(revision: str) -> Path:
-    build = digest_json([_GRAPH_VERSION, openvino().__version__, dict(torch.cpu.get_capabilities())])
+    processor = dict(torch.cpu.get_capabilities()), os.environ.get("ONEDNN_MAX_CPU_ISA")
+    build = digest_json([_GRAPH_VERSION, openvino().__version__, processor])
     return Path(constants.HF_ASSETS_CACHE, "neighbourcap", "compiled", f"{revision}-{build[:16]}")
 
 
