@@ -44,8 +44,18 @@ def test_only_doubtful_photos_and_text_go_to_the_careful_model_and_only_once(sta
     assert ((album / "page.txt").read_text()[:9], len(server.asked)) == ("A giraffe", 1)
 
 
+def test_a_writer_is_told_what_the_check_sees_and_no_name(starter, tmp_path):
+    neighbourcap.add_name(tmp_path / "memory", "Cookie", FILES[:1], model=starter, kind="cat")
+    with ChatServer() as server:
+        (result,) = neighbourcap.pipeline(server.address, memory=tmp_path / "memory")(FILES[0], return_names=True)
+        server.shutdown()
+    assert [each["name"] for each in result["names"]] == ["Cookie"]
+    assert "cat" in server.asked[0]["prompt"]
+    assert "cookie" not in server.asked[0]["prompt"].lower()
+
+
 def test_a_real_model_captions_without_its_preamble():
-    (result,) = neighbourcap.pipeline("HuggingFaceTB/SmolVLM-256M-Instruct")(FILES[0], return_keywords=True)
+    (result,) = neighbourcap.pipeline("HuggingFaceTB/SmolVLM2-500M-Video-Instruct")(FILES[0], return_keywords=True)
     assert "cat" in result["generated_text"].lower()
     assert "image" not in result["generated_text"]
     assert "cat" in result["keywords"]

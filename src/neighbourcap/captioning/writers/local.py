@@ -17,8 +17,9 @@ from .answers import has_enough
 from .base import Draft, register_writer
 from .local_loading import LOADING_OPTIONS, LocalModel
 from .prompted import PromptedWriter
-from .prompts import PRESETS, prompt_for
+from .prompts import PRESETS, prompt_for, words_for
 
+_Question = tuple[Image.Image, str]
 _TILING = ("do_image_splitting", "crop_to_patches", "do_pan_and_scan")  # what processors call it
 
 
@@ -77,26 +78,26 @@ class LocalWriter(PromptedWriter):
             batch = readings[done : done + self._batch_size]
             try:
                 drafts = self._drafts(batch, settings)
-            except torch.OutOfMemoryError:
-                if len(batch) == 1:
-                    raise SettingError(f"The GPU has no room for {self.name} and a photo. Try --tiles false.") from None
+            except StorageError as error:
+                if len(batch) == 1 or not isinstance(error.__cause__, torch.OutOfMemoryError):
+                    raise
                 self._batch_size = len(batch) // 2
                 continue
             done += len(batch)
             yield from ([draft] for draft in drafts)
 
     def _drafts(self, readings: Sequence[Reading], settings: Settings) -> list[Draft]:
-        photos, drafts = dict[int, Image.Image](), dict[int, Draft]()
+        photos, drafts = dict[int, _Question](), dict[int, Draft]()
         for at, reading in enumerate(readings):
             try:
-                photos[at] = self.photo_of(reading)
+                photos[at] = self.photo_of(reading), words_for(reading, prompt_for(settings))
             except ImageError as error:
                 drafts[at] = Draft("", failure=str(error))
-        with self._turn, torch.inference_mode():
+        with self._turn, torch.inference_mode(), self._stored.naming_the_cause("caption with"):
             drafts |= zip(photos, self._answers(list(photos.values()), settings) if photos else (), strict=True)
         return [drafts[at] for at in range(len(readings))]
 
-    def _answers(self, photos: list[Image.Image], settings: Settings) -> list[Draft]:
+    def _answers(self, photos: list[_Question], settings: Settings) -> list[Draft]:
         prompt, tokenizer, options = prompt_for(settings), self._processor.tokenizer, self.options_of(settings)
         inputs = self._inputs(photos, settings).to(self.model.device, dtype=self.model.dtype)
         asked = inputs.get("input_ids", torch.empty(len(photos), 0, dtype=torch.long, device=self.model.device))
@@ -116,16 +117,16 @@ class LocalWriter(PromptedWriter):
             for row in ids.tolist()
         ]
 
-    def _inputs(self, photos: list[Image.Image], settings: Settings) -> Any:
-        processor, text = self._processor, prompt_for(settings).text
+    def _inputs(self, photos: list[_Question], settings: Settings) -> Any:
+        processor = self._processor
         switches = [name for name in _TILING if self._tiles is not None and hasattr(processor.image_processor, name)]
         options = dict.fromkeys(switches, self._tiles)
         if not self._template:  # it captions unasked, or goes on from the user's own words
-            words = {} if settings.prompt in ("", "short") else {"text": [text] * len(photos)}
-            return processor(images=photos, **words, **options, return_tensors="pt")
+            words = {} if settings.prompt in ("", "short") else {"text": [settings.prompt] * len(photos)}
+            return processor(images=[photo for photo, _ in photos], **words, **options, return_tensors="pt")
         chats = [
             [{"role": "user", "content": [{"type": "image", "image": photo}, {"type": "text", "text": text}]}]
-            for photo in photos
+            for photo, text in photos
         ]
         return processor.apply_chat_template(
             chats,

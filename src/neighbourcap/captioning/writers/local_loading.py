@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -43,7 +44,7 @@ class LocalModel:
         from transformers import AutoConfig, AutoModelForImageTextToText
 
         self._check_kind()
-        with self._naming_the_cause():
+        with self.naming_the_cause("load"):
             config, options = AutoConfig.from_pretrained(self.source.name, **self._access), dict(self._options)
             usual = torch.float32 if self.device.type == "cpu" else config.dtype or torch.float32
             dtype = options.pop("dtype", None) or options.pop("torch_dtype", None)
@@ -97,7 +98,7 @@ class LocalModel:
         )
 
     @contextmanager
-    def _naming_the_cause(self) -> Iterator[None]:
+    def naming_the_cause(self, verb: str) -> Iterator[None]:
         try:
             yield
         except NeighbourcapError:
@@ -106,13 +107,14 @@ class LocalModel:
             raise MissingExtraError(f"{self.source} needs a package: {' '.join(str(error).split())}") from error
         except Exception as error:  # each library has its own, and some raise a bare Exception
             cause = " ".join(str(error).split())[:400].replace("`trust_remote_code=True`", "--trust_remote_code")
-            raise StorageError(f"Couldn't load {self.source}: {cause}") from error
+            raise StorageError(f"Couldn't {verb} {self.source}: {cause}") from error
 
 
 def for_photos_only(kind: Any) -> Any:
     """A processor's part for videos needs torchvision, and is never used here."""
     parts = [name for name in kind.get_attributes() if name != "video_processor"]
-    return type(kind.__name__, (kind,), {"get_attributes": classmethod(lambda _: parts), "video_processor": None})
+    unused = SimpleNamespace(num_frames=None, fps=None)  # which some read in any case
+    return type(kind.__name__, (kind,), {"get_attributes": classmethod(lambda _: parts), "video_processor": unused})
 
 
 def _free_bytes(device: torch.device) -> int:

@@ -55,7 +55,9 @@ class PromptedWriter(Writer):
         return options | {"max_new_tokens": prompt_for(settings).tokens}
 
     def request(self, reading: Reading, settings: Settings) -> Any:
-        return [prompt_for(settings).text, sorted(self.options_of(settings).items())]
+        """Without the keywords that it is told, which a new name may change."""
+        prompt = prompt_for(settings)
+        return [prompt.text, prompt.tells_keywords, sorted(self.options_of(settings).items())]
 
     def finished(self, draft: Draft, settings: Settings) -> Draft:
         try:

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from ...checking.keywords import LISTED_FROM
+from ..reader import Reading
 from ..settings import Settings
 
 
@@ -11,10 +13,11 @@ class Prompt(NamedTuple):
     sentences: int | None = None  # that are kept of it
     characters: int | None = None
     is_prose: bool = True  # the user's own words may ask for a list of tags
+    tells_keywords: bool = False
 
 
 PRESETS = {
-    "short": Prompt("Write a one-sentence caption for this photo.", 48, sentences=1),
+    "short": Prompt("Write a one-sentence caption for this photo.", 48, sentences=1, tells_keywords=True),
     "alt": Prompt(
         "Write a one-sentence caption for this photo, including its main text.",
         96,
@@ -50,5 +53,18 @@ def prompt_for(settings: Settings) -> Prompt:
     prompt = PRESETS.get(settings.prompt or "short") or Prompt(settings.prompt, _OWN_WORDS_TOKENS, is_prose=False)
     if settings.language:
         prompt = prompt._replace(text=f"{prompt.text} Answer in {language_name(settings.language)}.")
+    prompt = prompt._replace(tells_keywords=prompt.tells_keywords and settings.is_english)
     usual = prompt.tokens * (1 if settings.is_english else 3)  # other languages take more tokens for as many words
     return prompt._replace(tokens=settings.generation.get("max_new_tokens") or usual)
+
+
+def words_for(reading: Reading, prompt: Prompt) -> str:
+    """Keywords make a draft truer, but the neighbours' captions get copied, so those aren't told.
+
+    Only what the check sees by itself is told, and not what the memory vouches for, such as a dog called Cookie.
+    """
+    if not (prompt.tells_keywords and (sight := reading.sight)):
+        return prompt.text
+    rows = {word: sight.lexicon.row_of(word) for word in reading.keywords or ()}
+    seen = [word for word, row in rows.items() if row is not None and sight.true[row] >= LISTED_FROM]
+    return f"It may show: {', '.join(seen)}. {prompt.text}" if seen else prompt.text

@@ -16,7 +16,7 @@ from ..settings import Settings
 from .addresses import is_address, note_typed
 from .base import Draft, register_writer
 from .prompted import PromptedWriter
-from .prompts import prompt_for
+from .prompts import prompt_for, words_for
 
 KEY_VARIABLE = "OPENAI_API_KEY"
 _AT_ONCE, _RETRIES, _TIMEOUT = 4, 4, 180.0
@@ -106,7 +106,8 @@ class ServerWriter(PromptedWriter):
         except ImageError as error:
             return Draft("", failure=str(error))
         photo = {"url": f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"}
-        content = [{"type": "image_url", "image_url": photo}, {"type": "text", "text": prompt_for(settings).text}]
+        words = words_for(reading, prompt_for(settings))
+        content = [{"type": "image_url", "image_url": photo}, {"type": "text", "text": words}]
         options = {"temperature": 0} | self.options_of(settings)
         tokens = options.pop("max_new_tokens")
         try:
