@@ -24,6 +24,7 @@ def written(album):
 
 def test_a_photo_goes_shrunk_upright_and_bare_and_the_key_is_not_stored(server, tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
+    server.models = ["/home/me/large.gguf"]
     monkeypatch.setenv("HTTP_PROXY", server.address.replace("/v1", "/proxy"))
     (exif := Image.Exif()).update({0x0112: 6, 0x013B: "Private person"})
     (album := tmp_path / "album").mkdir()
@@ -31,12 +32,12 @@ def test_a_photo_goes_shrunk_upright_and_bare_and_the_key_is_not_stored(server, 
     assert caption(album, "--model", server.address, "--sidecar", "txt", "--prompt", "alt") == 0
     (asked,) = server.asked
     assert written(album) == {"a": "A curtain on a rail."}
-    assert (asked["model"], asked["headers"]["Authorization"]) == ("large", "Bearer sk-secret")
+    assert (asked["model"], asked["headers"]["Authorization"]) == (server.models[0], "Bearer sk-secret")
     assert "main text" in asked["prompt"]
     assert Image.open(io.BytesIO(asked["photo"])).size == (512, 1024)
     assert b"Private" not in asked["photo"]
     assert not any(b"sk-secret" in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
-    assert "127.0.0.1" not in (album / ".neighbourcap/a.txt.json").read_text()
+    assert json.loads((album / ".neighbourcap/a.txt.json").read_text())["writer"] == "large.gguf"
 
 
 def test_a_refused_photo_is_skipped_alone_and_asked_about_again(server, album, capsys):
@@ -115,6 +116,9 @@ def test_a_new_name_needs_no_call_and_is_never_told(server, stranger, model, tmp
     assert caption(album, "--renew") == 0
     first, second = server.asked
     assert (second["model"], second["prompt"], written(album)["1"]) == ("mine", first["prompt"], "Rex on a rail.")
+    server.answer = lambda *_: "I can't help with that."
+    with pytest.raises(ImageError, match="refused"):  # and the name alone is no caption
+        neighbourcap.pipeline(server.address, model_name="mine", memory=model)(stranger[0])
 
 
 @pytest.mark.parametrize("flag", ["model", "careful_model"])

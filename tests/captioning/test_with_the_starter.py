@@ -30,10 +30,12 @@ def test_only_doubtful_photos_and_text_go_to_the_careful_model_and_only_once(sta
     (album := tmp_path / "album").mkdir()
     photos, rows = [shutil.copy(file, album) for file in FILES[:3]], []
     with ChatServer() as server:
-        server.answer = lambda *_: 'The image shows a giraffe on a page that says "Region-based segmentation".'
+        server.answer = lambda *_: 'The image shows a giraffe perched on a page that says "Region-based segmentation".'
         neighbourcap.caption_photos(album, careful_model=server.address, sidecar="txt", on_rows=rows.extend)
         assert [row["writer"] for row in rows] == ["starter", "starter", "large"]
-        assert rows[2]["chances"]["giraffe"] < 0.1
+        assert rows[2]["confidence"] == pytest.approx(rows[2]["chances"]["giraffe"], abs=1e-3)
+        assert rows[2]["confidence"] < 0.1
+        assert rows[2]["chances"]["perched"] is None
         assert "main text" in server.asked[0]["prompt"]
 
         neighbourcap.add_name(tmp_path / "memory", "Mitzi", photos[:1], model=starter, kind="cat")

@@ -14,6 +14,8 @@ from ..checking.sight import Sight
 from ..memory.retriever import Retrieved
 from ..models.families import not_offered
 from ..models.search.neighbour_words import neighbour_weights
+from ..text.kinds import is_known, is_person
+from ..text.noun_phrases import noun_phrases
 from .people_stage import claimed
 from .reader import Reading
 from .settings import EVIDENCE, REPORTS, Settings
@@ -48,7 +50,9 @@ def describe(
             result = {key: account.get(key) for key in keys}
             if wants_confidence or "chances" in asked:
                 sight = _with_names(reading) if settings.is_english else None  # a German "Hut" isn't a hut
-                result |= describe_truth(sight, claimed(caption, reading)) if sight else {"chances": None}
+                is_free = (draft.writer or writer.follows_prompts) and "correction" not in caption.changes
+                judge = describe_things if is_free else describe_truth
+                result |= judge(sight, claimed(caption, reading)) if sight else {"chances": None}
             if "writer" in asked:
                 result["writer"] = "a correction" if "correction" in caption.changes else draft.writer or writer.name
             if "places" in asked:
@@ -123,6 +127,20 @@ def describe_truth(sight: Sight, text: str) -> dict[str, Any]:
         own = (chances[word] for word in dict.fromkeys(claim.text for claim, _ in judged))
         confidence = min(confidence, math.prod(chance for chance in own if chance is not None))
     return {"chances": chances, "confidence": confidence}
+
+
+def describe_things(sight: Sight, text: str) -> dict[str, Any]:
+    """As `describe_truth`, for a large model's text. The confidence is that of the least likely thing that it names.
+
+    The check learned from plain captions, and would doubt most true ones for a word such as "perched" or "pattern".
+    """
+    text = _QUOTED.sub('""', text)
+    ends, chances = {phrase.end for phrase in noun_phrases(text)}, dict[str, float | None]()
+    for claim, chance in sight.judge(text):
+        if claim.end in ends and (is_known(claim.text) or is_person(claim.text)):
+            chances[claim.text] = chance
+        chances.setdefault(claim.text, None)
+    return {"chances": chances, "confidence": min((each for each in chances.values() if each is not None), default=1.0)}
 
 
 def _places(sight: Sight, text: str) -> dict[str, list[float]]:

@@ -38,7 +38,7 @@ def caption(images: Sequence[PreparedImage], reader: Reader, writer: Writer, set
         evidence = describe(readings, drafts, captions, writer, settings)
     results = [[{"generated_text": with_prefix(c.text, settings)} | next(evidence) for c in own] for own in captions]
     for image, (draft, *_), (best, *_), (result, *_) in zip(images, drafts, captions, results, strict=True):
-        if not best.text and (draft.failure or draft.text):
+        if not best.unnamed and (draft.failure or draft.text):
             result["failure"] = draft.failure or "nothing is left of its caption without the banned words."
             if "failure" not in settings.evidence:
                 name = image.photo if isinstance(image.photo, str | os.PathLike) else "the photo"

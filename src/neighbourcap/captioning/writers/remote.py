@@ -42,8 +42,9 @@ class ServerWriter(PromptedWriter):
         self.sources, self._timeout = [address], timeout or _TIMEOUT
         self._address = address.rstrip("/").removesuffix("/chat/completions") + "/v1" * (not parts.path.strip("/"))
         self._refused: set[str] = set()  # parameters that this server doesn't take
-        self.name = name or self._only_model()
-        self.remembered = {"model_name": self.name}
+        self._model = name or self._only_model()
+        self.name = re.sub(r"^(/|\w:\\).*[/\\]", "", self._model)  # some servers call a model by its path
+        self.remembered = {"model_name": self._model}
         note_typed(address)
 
     @classmethod
@@ -89,7 +90,7 @@ class ServerWriter(PromptedWriter):
         self.is_started = True
 
     def fingerprint(self) -> Any:
-        return [self._address, self.name]
+        return [self._address, self._model]
 
     def write(self, readings: Sequence[Reading], settings: Settings) -> Iterator[list[Draft]]:
         """The first photo goes alone, since a server may have to load its model."""
@@ -125,7 +126,7 @@ class ServerWriter(PromptedWriter):
         sent = {name: value for name, value in sent.items() if name not in self._refused}
         try:
             messages = [{"role": "user", "content": content}]
-            choice = self._client.chat.completions.create(model=self.name, messages=messages, **sent).choices[0]
+            choice = self._client.chat.completions.create(model=self._model, messages=messages, **sent).choices[0]
             if choice.message.refusal or choice.finish_reason == "content_filter":
                 return Draft(f"I can't. {choice.message.refusal or 'A filter stopped the answer.'}")
             return Draft((choice.message.content or "").lstrip(), is_cut=choice.finish_reason == "length")
