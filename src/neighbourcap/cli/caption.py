@@ -77,7 +77,8 @@ def _caption(args: argparse.Namespace, writes: bool, finished: Any) -> int:
             caption = [] if args.keywords_only else [row["caption"]]
             print_rows([[row["path"], *caption, *[", ".join(keywords_of(row))] * prints_keywords]])
         for row in () if args.keywords_only else rows:
-            if unsaid := [each["name"] for each in row["names"] if each["name"] not in row["caption"]]:
+            said = row["caption"].casefold()
+            if unsaid := [each["name"] for each in row["names"] if each["name"].casefold() not in said]:
                 logger.info("%s also shows %s.", row["path"], " and ".join(unsaid))
             if doubt := doubt_of(row):
                 doubted += 1

@@ -23,7 +23,7 @@ _SHARE_OF_NEAR, _SHARPNESS = 0.3, 50.0
 
 @dataclass(frozen=True)
 class Lessons:
-    nearby: Sequence[str] = ()  # the captions of all added photos that are near, the nearest first
+    nearby: Sequence[str] = ()  # the captions of all added photos that are like this one, the nearest first
     offered: Sequence[str] = ()  # those of the nearest few, whose words were put to the vote
     agreed: dict[str, float] = field(default_factory=dict)  # each word that won, with 1 if the nearest photos have it
 
@@ -34,7 +34,7 @@ class Lessons:
 def lessons_of(entries: Sequence[MemoryEntry], likeness: np.ndarray, may_vote: Sequence[bool]) -> Lessons:
     """`entries` are added photos."""
     near = [at for at in np.argsort(-likeness).tolist() if likeness[at] >= NEAR]
-    nearby = [text for at in near for text in entries[at].captions]
+    nearby = [text for at in near if likeness[at] >= LIKE for text in entries[at].captions]
     voters = [at for at in near if may_vote[at] and not _is_personal(entries[at])]
     if len(voters) < AGREEING:
         return Lessons(nearby)

@@ -65,7 +65,9 @@ def swap_name(folder: Path, old: Name | None, new: Name | None, start: Neighbour
             raise SettingError(f"{new.text} is a taught name already. Nothing was changed.")
         names = [each for each in (new if name is stored else name for name in memory.names) if each]
         if stored:
-            memory = with_captions(memory, lambda _, text: updated(text, stored, new), folder)
+            before, memory = memory, with_captions(memory, lambda _, text: updated(text, stored, new), folder)
+            if new is None and memory is not before:
+                logger.warning("The memory's captions now say “%s” for %s.", stored.kind or "thing", stored.text)
         return replace(memory, names=with_name(names, new) if new else names)
 
     edit_memory(folder, swap, start)

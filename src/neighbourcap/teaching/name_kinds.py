@@ -38,7 +38,7 @@ def votes_of(photo: NamedPhoto) -> dict[str, float]:
     votes, shown = defaultdict[str, float](float), _shown(photo.caption)
     for rank, keyword in enumerate(photo.keywords, start=1):
         kind = kind_of(keyword.lower().split())
-        if is_thing(kind) or kind == shown:
+        if (is_thing(kind) and kind not in _BROAD) or kind == shown:
             votes[kind] = max(votes[kind], 1 / rank)
     if shown is not None:
         votes[shown] += _ANIMAL_VOTE if is_living(shown) else _CAPTION_VOTE

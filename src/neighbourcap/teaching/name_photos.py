@@ -21,7 +21,7 @@ from .same_photo import OTHER_PRECISION, ROUNDING, difference
 
 # Photos of one small thing in two rooms are hardly more alike than those of two things, so most doubts only warn.
 # An animal is seldom overlooked, so there a photo of another kind is plainer.
-_UNRELATED_BELOW, _OTHER_KIND_BELOW, _DOUBTFUL_BELOW, _OTHER_THAN_ANIMAL_BELOW = 0.13, 0.19, 0.35, 0.45
+_UNRELATED_BELOW, _OTHER_KIND_BELOW, _DOUBTFUL_BELOW, _OTHER_THAN_ANIMAL_BELOW = 0.13, 0.17, 0.35, 0.45
 
 
 def listed_photos(photos: Any) -> list[Any]:

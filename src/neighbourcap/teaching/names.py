@@ -82,7 +82,7 @@ def add_name(
     if doubt:
         logger.warning("%s", doubt)
     if taught.kind is None:
-        logger.warning("The model can't tell what %s is, so no caption will hold the name. Say it with --kind.", name)
+        logger.warning("The model can't tell what %s is, so the name can only follow a caption. Give --kind.", name)
     return taught.info()
 
 
