@@ -1,7 +1,7 @@
 """The figures of docs/names.md: how often a taught name is in the right captions, and in no others.
 
 DATA holds dreambooth/, things-at-home/ and coco-6k/. All names of a set are taught at once. The first draw teaches each
-thing's first photos, and the others teach random ones. A name that is refused counts as missed. The settings were
+thing's first photos, and the others teach random ones. A name that is refused counts as missed. Most settings were
 chosen on every second thing, so each figure is given for those things, for the others, and for all.
 """
 
