@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from ..captioning.cached_photos import CachedPhotos
 from ..captioning.reader import Reader
@@ -83,13 +82,13 @@ def indexed_folders(reader: Reader, roots: Sequence[Path], on_error: Any) -> tup
             on_error(item, error)
 
         items, keys = indexed_keys(reader, roots, changed, skip)
-        labels, halves = indexed_labels(items, roots, cache.folder), torch.from_numpy(keys).half().numpy()
+        labels = indexed_labels(items, roots, cache.folder)
         for shown, group in groupby(range(len(items)), lambda row: items[row].path.removesuffix(items[row].file.name)):
             folder, rows = folders[real := os.path.realpath(shown)], list(group)
             folder.photos = [
                 (items[row].file.name, [f.name for f in items[row].companions], labels[row]) for row in rows
             ]
-            folder.keys = halves[rows].tobytes()
+            folder.keys = keys[rows].tobytes()
             if folder.stamp:
                 listings.add(
                     [(real, "", folder.stamp, json.dumps([digest_bytes(folder.keys), folder.photos]).encode())]
@@ -100,14 +99,12 @@ def indexed_folders(reader: Reader, roots: Sequence[Path], on_error: Any) -> tup
 
 @making_many_objects()
 def _joined(folders: list[_Folder], width: int) -> tuple[IndexedPhotos, np.ndarray]:
-    count = sum(len(folder.photos) for folder in folders)
-    photos, keys = IndexedPhotos(), torch.from_numpy(np.empty((count, width), np.float32))  # NumPy asks for huge pages
+    photos, keys = IndexedPhotos(), bytearray()
     for folder in (folder for folder in folders if folder.photos):
         names, companions, labels = zip(*folder.photos, strict=True)
-        halves = torch.frombuffer(bytearray(folder.keys), dtype=torch.float16)
-        keys[len(photos) : len(photos) + len(names)] = halves.view(-1, width)
+        keys += folder.keys
         photos.paths += [folder.shown + name for name in names]
         photos.companions += companions
         photos.labels += labels
         folder.keys = b""  # or all keys would be in memory twice
-    return photos, keys.numpy()
+    return photos, np.frombuffer(keys, "<f2").reshape(-1, width)

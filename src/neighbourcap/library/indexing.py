@@ -7,7 +7,6 @@ from itertools import groupby
 from pathlib import Path
 
 import numpy as np
-import torch
 from tqdm import tqdm
 
 from ..captioning.cached_photos import CachedPhotos
@@ -23,7 +22,7 @@ _STORED_AT_ONCE = 1024
 def indexed_keys(
     reader: Reader, roots: Sequence[Path], inputs: Iterable[Input], on_error: OnUnreadable
 ) -> tuple[list[Input], np.ndarray]:
-    """The readable inputs in order, and their keys, (inputs, width). Only new and changed files are read."""
+    """The readable inputs in order, and their keys, (inputs, width) in float16. Only new and changed files are read."""
     keys: list[bytes | None] = []
     items, lacking, folders = list[Input](), dict[Input, tuple[int, str, str]](), set[str]()
     with closing(CachedPhotos(reader)) as photos, closing(PhotoKeys(photos.folder)) as stored:
@@ -49,9 +48,7 @@ def indexed_keys(
                 new.clear()
         stored.add(new)
     halves = np.frombuffer(bytearray().join(filter(None, keys)), "<f2").reshape(-1, reader.main.extractor.spec.width)
-    items = [item for item, key in zip(items, keys, strict=True) if key]
-    del keys
-    return items, torch.from_numpy(halves).float().numpy()
+    return [item for item, key in zip(items, keys, strict=True) if key], halves
 
 
 def _stamp(item: Input) -> str:

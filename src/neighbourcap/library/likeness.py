@@ -17,31 +17,40 @@ from ..memory.names.background import Whitening, background_of
 from ..memory.names.stored import Name
 from ..photos.input import Input
 
-_ROWS_AT_ONCE = 4096
+_ROWS_AT_ONCE = 256
 _CANDIDATES, _MARGIN = 300, 1e-3
 _WITHOUT_CELLS = 0.08  # a key alone must be that much more alike
 
 
+def _length(keys: torch.Tensor) -> torch.Tensor:
+    return torch.linalg.vector_norm(keys, dim=-1, keepdim=True).clamp_min(1e-12)
+
+
+def _unit(keys: torch.Tensor) -> torch.Tensor:
+    return (exact := keys.float()) / _length(exact)
+
+
 class Keys:
-    """The photos' keys, (photos, width), which are scaled to length 1 in place.
+    """The photos' keys, (photos, width), which count as scaled to length 1. In float16 they take half the memory.
 
     A whitened cosine is a product with the plain key, over a length that is kept here. That spares a second copy.
     """
 
     def __init__(self, keys: np.ndarray, photos: Sequence[Input] = ()) -> None:
         self._keys, self.photos = torch.from_numpy(keys), photos
-        self._keys /= self._keys.norm(dim=1, keepdim=True).clamp_min(1e-12)
         self._whitened: tuple[Whitening, np.ndarray] | None = None
 
     def __getitem__(self, row: int) -> np.ndarray:
-        return self._keys[row].numpy()
+        return _unit(self._keys[row]).numpy()
 
     def sample(self, limit: int) -> np.ndarray:
-        return self._keys[:: math.ceil(len(self._keys) / limit)].numpy()
+        return _unit(self._keys[:: math.ceil(len(self._keys) / limit)]).numpy()
 
     def cosines(self, vectors: np.ndarray, rows: Any = ...) -> np.ndarray:
         """(vectors, photos), for vectors of length 1."""
-        return (self._keys[rows] @ torch.from_numpy(np.asarray(vectors, np.float32)).T).T.numpy()
+        columns = torch.from_numpy(np.asarray(vectors, np.float32)).T
+        parts = (part.float() for part in self._keys[rows].split(_ROWS_AT_ONCE))
+        return torch.cat([part @ columns / _length(part) for part in parts]).T.numpy()
 
     def whitened_cosines(self, vectors: np.ndarray, whitening: Whitening, rows: Any = ...) -> np.ndarray:
         """Equal to `vectors @ whitening(keys[rows]).T`."""
@@ -54,7 +63,7 @@ class Keys:
         if known is None or known[0] is not whitening:
             centre, axes = torch.from_numpy(whitening.centre), torch.from_numpy(whitening.axes)
             lost = torch.from_numpy(1 - (1 - whitening.shortening) ** 2)  # the axes are orthonormal
-            centred = (rows - centre for rows in self._keys.split(_ROWS_AT_ONCE))
+            centred = (_unit(rows) - centre for rows in self._keys.split(_ROWS_AT_ONCE))
             squares = torch.cat([rows.square().sum(1) - (rows @ axes.T).square() @ lost for rows in centred])
             known = self._whitened = whitening, squares.clamp_min(1e-12).sqrt().numpy()
         return known[1]
