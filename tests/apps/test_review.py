@@ -202,6 +202,12 @@ def test_what_is_typed_while_the_program_works_is_kept_apart_and_whole(start, al
     next_poll(page)
     page.keyboard.type("na")
     expect(name).to_have_value("Luna")
+    with held(page, "search_similar"):
+        button(page, "Find similar").click()
+        page.keyboard.type("A yellow")
+    expect(button(page, "Show it")).to_be_visible()
+    page.keyboard.type(" ball.")
+    expect(caption(page)).to_have_value("A yellow ball.")
 
     button(page, "Names and corrections").click()
     with held(page, "undo_correction"):

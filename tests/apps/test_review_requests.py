@@ -136,12 +136,11 @@ def test_any_model_is_searched_while_its_photos_are_read_and_takes_reviews(kind,
     writing = {"sidecar": "txt", "embed": False, "keywords": False, "prefix": ""}
     with closing(Session(pipe, album, tmp_path / "taught", writing)) as session:
         assert session.gallery.step()
-        (photo,) = session.gallery.photos.values()
+        photo, *_ = session.gallery.photos.values()
         early = session.search_similar(photo.id)
-        assert early["found"] == [photo.id]
-        assert "9 photos had not been read" in early["hint"]
-        while session.gallery.step():
-            pass
+        assert len(early["found"]) == 8
+        assert "2 photos had not been read" in early["hint"]
+        assert not session.gallery.step()
         assert len(session.search_similar(photo.id)["found"]) == 10
 
         session.correct(photo.id, photo.version, "A cherry.")
@@ -256,3 +255,31 @@ def test_a_rename_reaches_the_accepted_captions_of_other_folders(start, album, t
     shutil.move(album / "photo55.png", (other := tmp_path / "other").mkdir() or other)
     start(other).ask("change_name", name="Rex", new_name="Max", kind="ball", shown="ball")
     assert text_of(album / "photo48.png") == accepted.replace("Rex", "Max") != accepted
+
+
+def test_two_runs_that_share_a_memory_keep_each_others_work(album, model_dir, tmp_path):
+    def run():
+        session = Session(neighbourcap.pipeline(model_dir), album, tmp_path / "taught", writing)
+        session.gallery.step()
+        return closing(session)
+
+    writing = {"sidecar": None, "embed": False, "keywords": False, "prefix": ""}
+    with run() as one, run() as other:
+        photo = next(iter(one.gallery.photos.values()))
+        first = photo.version
+        token = one.correct(photo.id, first, "Older.")["undo"]
+        with pytest.raises(neighbourcap.NeighbourcapError, match="now says “Older"):
+            other.correct(photo.id, first, "Newer.")
+        other.correct(photo.id, photo.version, "Newer.")
+        with pytest.raises(neighbourcap.NeighbourcapError, match="can't be undone"):
+            one.take_back(token)
+    assert taught(tmp_path / "taught") == ["Newer."]
+
+
+def test_the_stored_keywords_and_answers_open(start, tmp_path):
+    shutil.copytree(STORED / "v3/reviews", "my-memory")
+    demo = start(shutil.copytree(STORED / "v1/photos", tmp_path / "photos"), model=STORED / "v1/run")
+    assert [(card["name"], card["keywords"]) for card in demo.cards("done").values()] == [("green-snow.png", ["Köln"])]
+    demo.ask("teach_name", photo="red-coal.png", name="Rex", kind="ball")
+    asked = demo.ask("ask_about", name="Rex")["found"]
+    assert (len(asked), demo.card("red-snow.png")["id"] in asked) == (6, False)

@@ -93,7 +93,7 @@ class Captions:
         if review.path is None:
             caption = expected and expected.caption
             return self._without_path.get(review.key, caption) == caption
-        now = self._journal.get(review)
+        now = self._journal.stored(review.path, review.picture)
         return (now and (now.caption, now.keywords)) == (expected and (expected.caption, expected.keywords))
 
     def change(self, old: Review | None, new: Review | None, photo: Photo | None = None) -> str:

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from ...errors import SettingError
-from ...library.inputs import Input
+from ...library.likeness import Keys
+from ...library.own_words import OwnWords
 from ...library.search import PhotoIndex
 from ...memory.names.stored import Name
 from ..showing import counted
-from .gallery import Gallery, is_gone
+from .gallery import Gallery
 from .photo import Photo, id_of
 from .views import PAGE_SIZE
 
@@ -21,7 +22,7 @@ _MOST_FOUND, _NEAREST = 4 * PAGE_SIZE, 12
 class Finder(PhotoIndex):
     def __init__(self, gallery: Gallery) -> None:
         super().__init__(gallery.pipe.reader, gallery.folder or Path())
-        self._gallery, self._covered = gallery, 0
+        self._gallery, self._covered = gallery, list[str | None]()
 
     def by_words(self, query: str) -> dict[str, Any]:
         self._cover()
@@ -56,15 +57,18 @@ class Finder(PhotoIndex):
         return {"found": found, "hint": hint + f" {counted(unread, 'photo')} had not been read yet." * bool(unread)}
 
     def _cover(self) -> None:
+        """The gallery has the keys already, so no file is read."""
         if not self._gallery.photos:
             raise SettingError("No photo has been read yet.")
-        if self._covered != len(self._gallery.photos):
-            self._covered = len(self._gallery.photos)
-            vars(self).pop("_photos", None)
+        photos = list(self._gallery.photos.values())
+        if [photo.item.picture for photo in photos] != self._covered:
+            self._covered, self._items = [photo.item.picture for photo in photos], [photo.item for photo in photos]
+            keys = Keys(np.array([photo.key for photo in photos], np.float32), self._items)
+            self._photos = [item.path for item in self._items], keys
+
+    def _own_words(self) -> OwnWords:
+        return OwnWords([photo.labels for photo in self._gallery.photos.values()])
 
     def _texts(self) -> dict[str, list[str]]:
         own = (photo for photo in self._gallery.photos.values() if photo.review or photo.persons_text)
         return {photo.item.path: [photo.caption, *photo.keywords(with_models=False)] for photo in own}
-
-    def _inputs(self) -> Iterator[Input]:
-        return (photo.item for photo in self._gallery.photos.values() if not is_gone(photo))

@@ -27,19 +27,18 @@ class Following:
 
     def everywhere(self, old: Name, new: Name | None) -> None:
         """After a rename or a removal. The journal also knows the photos of other folders."""
+        touched = [photo for photo in self.gallery.photos.values() if _holds(photo, old.text)]
+        self.gallery.renew(touched)
         for review in [each for each in self.journal if updated(each.caption, old, new) != each.caption]:
             if item := input_of(review):
                 try:
                     photo = self.gallery.photos.get(id_of(item.path)) or self.gallery.look_at(item)
-                    photo.review = review
                     self.gallery.refresh(photo)
                     self._reword(photo, updated(review.caption, old, new))
                 except ImageError as error:
                     self._problems.append(str(error))
-        for photo in self.gallery.photos.values():
-            ours = [photo.text.caption] if photo.text and photo.text.is_ours else []
-            if any(mentions_name(text, old.text) for text in (*ours, *photo.stored_keywords.ours)):
-                self.renew(photo)
+        for photo in touched:
+            self.renew(photo)
 
     def on_photo(self, photo: Photo, gained: Name | None, lost: Iterable[Name], begins_files: bool) -> None:
         """The photo mustn't have been refreshed since the change."""
@@ -75,6 +74,7 @@ class Following:
     def back(self) -> str:
         """After the names have been swapped back."""
         undone = Following(self.gallery, self.captions, self.journal)
+        self.gallery.renew(self._renewed)
         for (old, new), photo in reversed(self._steps):
             try:
                 self.gallery.refresh(photo)
@@ -97,3 +97,10 @@ class Following:
         else:
             self.captions.change(*(step := (review, replace(review, caption=caption))), photo)
             self._steps.append((step, photo))
+
+
+def _holds(photo: Photo, name: str) -> bool:
+    """In words of the model's that are stored."""
+    is_models = not photo.review.key if photo.review else photo.text and photo.text.is_ours
+    captions = [photo.text.caption if photo.text else photo.caption] if is_models else []
+    return any(mentions_name(text, name) for text in (*captions, *photo.stored_keywords.ours))

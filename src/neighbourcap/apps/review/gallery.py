@@ -3,7 +3,6 @@
 import logging
 import os
 import threading
-import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -21,13 +20,14 @@ from ...library.inputs import Input
 from ...library.library import Library
 from ...models.images import PreparedImage
 from ...photos.input import OnUnreadable
+from ...photos.metadata.labels import labels_of
 from ..showing import printable
 from ..verdict import verdict_of
 from .journal import Journal
 from .photo import Photo, id_of
 
 logger = logging.getLogger(__name__)
-_STEP_SECONDS, _MOST_A_STEP, _MOST_SLOW = 0.3, 32, 4  # a person's request waits for one step at most
+_STEP, _BATCH = 8, 32  # photos; a person's request waits for one step at most
 Read = tuple[Input, PreparedImage]
 
 
@@ -42,7 +42,7 @@ class Gallery:
         self.unread = deque(library.inputs(self._skip))
         self.outdated: dict[str, Photo] = {}  # by a changed memory, the most doubtful first
         self.on_screen: Sequence[Photo] = ()
-        self._memory, self._step = self._memory_now(), 1
+        self._memory, self._step = self._memory_now(), 1 if pipe.writer.is_slow else _STEP
         asked = ("neighbours", "names", "failure", *{"keywords"}.intersection(pipe.reports))
         self._asked: dict[str, Any] = {f"return_{name}": True for name in asked}
 
@@ -54,12 +54,12 @@ class Gallery:
     def step(self) -> bool:
         """Caption a few photos: outdated ones on the screen, then unread ones, then the other outdated ones."""
         with self.turn:
-            began, is_slow = time.monotonic(), self.pipe.writer.is_slow
+            is_slow = self.pipe.writer.is_slow
             self._note_lessons()
             urgent = [photo for photo in self.on_screen if photo.id in self.outdated]
             due = [] if self.unread and not urgent else list(islice(urgent or self.outdated.values(), self._step))
             items = [photo.item for photo in due] or list(islice(self.unread, self._step))
-            skip: OnUnreadable = (lambda *_: None) if due else self._skip
+            skip: OnUnreadable = _ignore if due else self._skip
             read = list(self.features.read(items, skip))
             settings = self.pipe.settings(**self._asked)
             readings = self.pipe.reader.read([image for _, image in read], settings) if is_slow and read else []
@@ -78,8 +78,6 @@ class Gallery:
                     self.photos[photo.id] = photo
             for item in items:
                 self.outdated.pop(id_of(item.path), None) if due else self.unread.popleft()
-            fitting = int(len(items) * _STEP_SECONDS / max(time.monotonic() - began, 1e-3))
-            self._step = max(1, min(fitting, 2 * self._step, _MOST_SLOW if is_slow else _MOST_A_STEP))
             self._note_lessons()
             return bool(self.unread or self.outdated)
 
@@ -97,21 +95,29 @@ class Gallery:
         if is_gone(photo):
             raise ImageError(f"{photo.name} has been deleted or moved.")
         item, image = self.features.read_one(photo.item)
-        if item.picture != photo.item.picture and self.folder:
-            photo.review = self._journal.find(str(item.file), item.picture)
+        if self.folder or photo.id not in self.photos:
+            photo.review = self._journal.stored(str(item.file), item.picture)
         if (item.picture, self._memory_now()) != (photo.item.picture, photo.memory):
             self._caption([(item, image)])
         self.read_text(photo)
         return image
 
+    def renew(self, photos: Iterable[Photo]) -> None:
+        """Before refreshing many, since captions take a quarter of the time in batches."""
+        due = [photo.item for photo in photos if photo.id in self.photos and photo.memory != self._memory_now()]
+        for at in range(0, len(due), _BATCH):
+            read = self.features.read(due[at : at + _BATCH], _ignore)
+            self._caption([each for each in read if each[0].picture == self[id_of(each[0].path)].item.picture], _ignore)
+
     def recognised(self, images: Sequence[PreparedImage]) -> Iterator[list[str]]:
-        for at in range(0, len(images), _MOST_A_STEP):
-            for reading in self.pipe.reader.read(images[at : at + _MOST_A_STEP], self.pipe.settings()):
+        for at in range(0, len(images), _BATCH):
+            for reading in self.pipe.reader.read(images[at : at + _BATCH], self.pipe.settings()):
                 yield [each.name.text for each in reading.names]
 
     def read_text(self, photo: Photo) -> None:
         with suppress(ImageError):  # Saving will say what is wrong with the file.
             photo.text, photo.stored_keywords = self._library.read_with_keywords(photo.item)
+        photo.labels = labels_of(photo.item.files)
 
     def showing(self, digests: Iterable[str]) -> dict[str, Photo]:
         """By the digest that its file once had."""
@@ -126,9 +132,9 @@ class Gallery:
             self._memory, self.outdated = memory, {photo.id: photo for photo in in_order}
 
     def _caption(self, read: Sequence[Read], skip: OnUnreadable | None = None) -> list[Photo]:
-        results = self.pipe([image for _, image in read], batch_size=_MOST_A_STEP, **self._asked)
+        results = self.pipe([image for _, image in read], batch_size=_BATCH, **self._asked)
         photos = []
-        for (item, _), (result, *_) in zip(read, results, strict=True):
+        for (item, image), (result, *_) in zip(read, results, strict=True):
             if failure := result.get("failure"):
                 error = ImageError(f"Couldn't caption {item.path}: {failure}")
                 if skip is None:
@@ -142,7 +148,7 @@ class Gallery:
             new = Photo(id_of(item.path), name, item, row, verdict_of(result), self._memory_now(), is_in_memory)
             photo = self.photos.get(new.id, new)
             photo.item, photo.row, photo.verdict, photo.memory = item, row, new.verdict, new.memory
-            photo.is_in_memory = is_in_memory
+            photo.is_in_memory, photo.key = is_in_memory, self.pipe.reader.key_of(image).astype("<f2")
             photos.append(photo)
         return photos
 
@@ -152,6 +158,10 @@ class Gallery:
     def _skip(self, _: object, error: Exception) -> None:
         self.problems.append(printable(error))
         logger.warning("Skipped. %s", error)
+
+
+def _ignore(*_: object) -> None:
+    """Opening or saving the photo will say what is wrong with it."""
 
 
 def is_gone(photo: Photo) -> bool:

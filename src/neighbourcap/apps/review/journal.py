@@ -39,8 +39,7 @@ class Journal:
         if self._file.is_file():
             with self._database(writes=False) as database:
                 for (row,) in database.execute("SELECT review FROM reviews"):
-                    stored = json.loads(row)
-                    review = Review(**stored | {"keywords": KeywordEdits(*map(tuple, stored.get("keywords", ())))})
+                    review = _review_in(row)
                     self._by_picture[review.picture][review.path] = review
 
     def __iter__(self) -> Iterator[Review]:
@@ -54,20 +53,28 @@ class Journal:
             self.remove(moved)
         return reviews.get(path)
 
-    def get(self, review: Review) -> Review | None:
-        """The one that its photo has now."""
-        return self._by_picture.get(review.picture, {}).get(review.path)
+    def stored(self, path: str, picture: str | None) -> Review | None:
+        """As the file has it now, since another run of the page may share it."""
+        self._by_picture[picture].pop(path, None)
+        if self._file.is_file():
+            with self._database(writes=False) as database:
+                for (row,) in database.execute("SELECT review FROM reviews WHERE id = ?", (_row_id(path, picture),)):
+                    self._by_picture[picture][path] = _review_in(row)
+        return self._by_picture[picture].get(path)
 
     def put(self, review: Review) -> None:
         if review.path is not None:
             with self._database() as database:
-                database.execute("REPLACE INTO reviews VALUES (?, ?)", (_row_id(review), json.dumps(asdict(review))))
+                database.execute(
+                    "REPLACE INTO reviews VALUES (?, ?)",
+                    (_row_id(review.path, review.picture), json.dumps(asdict(review))),
+                )
             self._by_picture[review.picture][review.path] = review
 
     def remove(self, review: Review) -> None:
         if review.path is not None:
             with self._database() as database:
-                database.execute("DELETE FROM reviews WHERE id = ?", (_row_id(review),))
+                database.execute("DELETE FROM reviews WHERE id = ?", (_row_id(review.path, review.picture),))
             self._by_picture[review.picture].pop(review.path, None)
 
     def answers(self, name: str) -> dict[str, bool]:
@@ -105,5 +112,10 @@ def is_in_place(review: Review) -> bool:
     return review.path is not None and os.path.lexists(review.path)
 
 
-def _row_id(review: Review) -> str:
-    return json.dumps([review.picture, review.path])
+def _review_in(row: str) -> Review:
+    stored = json.loads(row)
+    return Review(**stored | {"keywords": KeywordEdits(*map(tuple, stored.get("keywords", ())))})
+
+
+def _row_id(path: str, picture: str | None) -> str:
+    return json.dumps([picture, path])

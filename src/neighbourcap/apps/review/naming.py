@@ -12,7 +12,7 @@ from ..showing import counted
 from .captions import Captions
 from .finder import Finder
 from .following import Following
-from .gallery import Gallery
+from .gallery import Gallery, is_gone
 from .journal import Journal
 from .names import Names, Swap, teaching_warnings
 from .photo import Photo
@@ -85,8 +85,9 @@ class Naming:
         settled = self._journal.answers(taught.text).keys() | self._pictures_of(taught)
         photos: dict[str, Photo] = {}
         for side, count in zip(self._finder.least_clear(taught), _ASKED_AT_ONCE, strict=True):
-            unsettled = (photo for photo in side if photo.item.picture not in settled and self._is_readable(photo))
+            unsettled = (photo for photo in side if photo.item.picture not in settled and not is_gone(photo))
             photos |= {photo.id: photo for photo in islice(unsettled, count)}
+        self._gallery.renew(photos.values())
         chosen = [each for each, photo in photos.items() if taught.text in photo.names]
         hint = f"Select each photo that shows {name}, then save. The rest count as not {name}. "
         hint += f"The model has selected {len(chosen)}." if chosen else "The model recognises none of these."
@@ -107,7 +108,8 @@ class Naming:
                 raise
         following = self._following()
         for each, shows in given.items():
-            following.on_photo(self._gallery[each], taught if shows else None, [] if shows else [taught], False)
+            if (photo := self._gallery[each]).review or photo.text:
+                following.on_photo(photo, taught if shows else None, [] if shows else [taught], begins_files=False)
         message = f"Saved: {name} is in {counted(len(yes), 'photo')}, and not in {len(no)}."
         message += f" The model still gets {counted(wrong, 'answer')} wrong." * bool(wrong)
         message = " ".join([message, *(each for each in warnings if "taught as" in each)])

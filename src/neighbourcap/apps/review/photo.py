@@ -4,16 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from ...library.deciding import keywords_of
 from ...library.inputs import Input
 from ...library.keyword_edits import NO_EDITS, KeywordEdits, Keywords, distinct, without
 from ...library.library import PhotoText
+from ...photos.metadata.labels import Labels
 from ...storage import digest_bytes, digest_json
 from ..verdict import Verdict
 from .journal import Review
 
 
-@dataclass
+@dataclass(eq=False)
 class Photo:
     id: str
     name: str
@@ -22,6 +25,8 @@ class Photo:
     verdict: Verdict
     memory: str | None  # the fingerprint of the one that `row` was written with
     is_in_memory: bool
+    key: np.ndarray = field(default_factory=lambda: np.zeros(0))  # by which it is searched
+    labels: Labels = field(default_factory=Labels)  # the user's own, in any of its files
     text: PhotoText | None = None  # in the chosen files
     stored_keywords: Keywords = field(default_factory=Keywords)
     review: Review | None = None

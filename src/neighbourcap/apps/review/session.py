@@ -137,6 +137,8 @@ class Session:
     def _many(self, photos: Sequence[Shown], step_for: Callable[[Photo], Step]) -> Answer:
         """One that has changed or can't be written doesn't stop the others."""
         steps, left = [], []
+        if step_for == self._acceptance:
+            self.gallery.renew(self.gallery.photos[each.id] for each in photos if each.id in self.gallery.photos)
         for shown in photos:
             try:
                 step = step_for(photo := self._as_shown(shown, is_accepted=step_for == self._acceptance))

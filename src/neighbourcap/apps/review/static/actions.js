@@ -38,7 +38,7 @@ export function act(meanwhile, work, photo) {
       const { message, undo = [], offer } = (await work()) ?? {};
       const tokens = [undo].flat();
       if (tokens.length) undos.push(() => takeBack(tokens, photo));
-      notify(message, { canUndo: tokens.length > 0, offer });
+      notify(message ?? (offer && "That is ready."), { canUndo: tokens.length > 0, offer });
     } catch (error) {
       notify();
       showError(error.message, photo);
@@ -75,8 +75,15 @@ async function takeBack(tokens, photo) {
     if (tokens.length) undos.push(() => takeBack(tokens, photo));
   }
   if (refusal) throw refusal;
-  if (photo && place.photo) go({ photo: photo.id }, { isStep: true });
-  return { message: [...notes].sort((one, other) => other.length - one.length)[0] };
+  const shown = photo && place.photo ? goUnlessTyping({ photo: photo.id }, { isStep: true }) : {};
+  return { ...shown, message: [...notes].sort((one, other) => other.length - one.length)[0] };
+}
+
+// An answer that comes late doesn't take a field away from someone who is typing in it.
+export function goUnlessTyping(changes, options) {
+  if (document.activeElement.matches("main :is(textarea, input:not([type]))")) return { offer: { text: "Show it", take: () => (notify(), go(changes)) } };
+  go(changes, options);
+  return {};
 }
 
 // For a step that only this tab knows of.

@@ -1,16 +1,13 @@
 // Searches, and the photos to ask "Is this Rex?" about.
 
-import { act } from "./actions.js";
+import { act, goUnlessTyping } from "./actions.js";
 import { $, ask, onSubmit } from "./page.js";
-import { go } from "./place.js";
 
 export const search = (route, body, title, note = "") =>
-  act(`Searching… ${note}`, async () => {
-    go({ view: "found", title, ...(await ask(route, body)) });
-  });
+  act(`Searching… ${note}`, async () => goUnlessTyping({ view: "found", title, ...(await ask(route, body)) }));
 
 export async function nextQuestion(name, options) {
-  go({ view: "question", title: `Is this ${name}?`, name, ...(await ask("ask_about", { name })) }, options);
+  return goUnlessTyping({ view: "question", title: `Is this ${name}?`, name, ...(await ask("ask_about", { name })) }, options);
 }
 
 export const askAbout = (name) => act("Looking…", () => nextQuestion(name));
