@@ -26,7 +26,7 @@ class Demo:
 
     def settle(self):
         while progress := self.list()["status"]["progress"]:
-            assert progress.startswith(("Reading the photos", "Bringing the captions")), progress
+            assert progress.startswith(("Reading the photos", "Updating the captions")), progress
             time.sleep(0.05)
 
     def _post(self, route, fields):

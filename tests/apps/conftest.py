@@ -1,4 +1,5 @@
 import queue
+import re
 import shutil
 
 import pytest
@@ -25,9 +26,7 @@ def page(browser):
     context, errors = browser.new_context(viewport={"width": 1200, "height": 900}), []
     context.set_default_timeout(60_000)
     context.on("weberror", lambda error: errors.append(error.error))
-    context.route(
-        lambda url: url.startswith("http") and not url.startswith("http://127.0.0.1:"), lambda route: route.abort()
-    )
+    context.route(re.compile(r"^http(?!://127\.0\.0\.1:)"), lambda route: route.abort())
     yield context.new_page()
     context.close()
     assert errors == []

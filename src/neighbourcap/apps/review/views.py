@@ -127,9 +127,9 @@ class Views:
     def _status(self, groups: dict[str, list[Photo]]) -> dict[str, Any]:
         gallery, progress = self._gallery, ""
         if unread := len(gallery.unread):
-            progress = f"Reading the photos: {unread:,} to go. The order changes until then."
+            progress = f"Reading the photos: {unread:,} to go."
         elif outdated := len(gallery.outdated):
-            progress = f"Bringing the captions up to date with what you taught: {outdated:,} to go."
+            progress = f"Updating the captions: {outdated:,} to go."
         gone = [f"{photo.name} has been deleted or moved." for photo in list(self._gone.values())[:_MOST_PROBLEMS]]
         return {name: len(members) for name, members in groups.items()} | {
             "labels": Counter(map(self._label, groups["todo"])),

@@ -64,7 +64,7 @@ function showTools(photos, isQuestion) {
   Object.assign($("#label"), { value: place.label, hidden: place.view !== "todo" || !known.status.folder || selected.size > 0 });
   $("#tools").hidden = !photos.length && !place.label;
   const isPageSelected = photos.every(({ id }) => selected.has(id));
-  show("#select-page", !isPageSelected && (known.total > photos.length ? `Select these ${photos.length}` : "Select all"));
+  show("#select-page", !isPageSelected && !(isQuestion && selected.size) && (known.total > photos.length ? `Select these ${photos.length}` : "Select all"));
   show("#select-all", isPageSelected && selected.size < known.total && `Select all ${number(known.total)}`);
   $("#select-none").hidden = !selected.size;
   const yes = photos.filter(({ id }) => selected.has(id)).length;
