@@ -97,8 +97,11 @@ def names(args: argparse.Namespace, scratch: Path) -> None:
 
 
 def careful(args: argparse.Namespace, scratch: Path) -> None:
-    alone, both = (rows_of(args.data / "camera-roll", **options) for options in ({}, {"careful_model": args.model}))
-    sent = [(first, second) for first, second in zip(alone, both, strict=True) if first["writer"] != second["writer"]]
+    pipe, asked = neighbourcap.pipeline(careful_model=args.model, lazy=True), set()
+    request = pipe.writer.large.request  # for each photo that is sent on, even if its answer is cached or turned down
+    pipe.writer.large.request = lambda reading, settings: asked.add(reading.image.photo) or request(reading, settings)
+    alone, both = (rows_of(args.data / "camera-roll", model) for model in (None, pipe))
+    sent = [(first, second) for first, second in zip(alone, both, strict=True) if Path(first["path"]) in asked]
     for first, second in sent:
         print(Path(first["path"]).name, first["caption"], second["caption"], sep="\t")
     print(f"{len(sent)} of {len(alone)} photos were sent on.")

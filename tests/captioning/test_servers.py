@@ -53,6 +53,10 @@ def test_a_refused_photo_is_skipped_alone_and_asked_about_again(server, album, c
     answers.clear()
     assert caption(album, "--model", server.address, "--sidecar", "txt") == 0
     assert len(written(album)) == 4
+    server.asked.clear()
+    assert (caption(album, "--model", server.address), len(server.asked)) == (0, 0)
+    assert main(["cache", "prune", "--all"]) == 0
+    assert (caption(album, "--model", server.address), len(server.asked)) == (0, 4)
 
 
 def test_a_busy_server_is_asked_again_and_one_that_dies_loses_no_answer(server, album, monkeypatch, capsys):
@@ -93,6 +97,7 @@ def test_flags_that_do_not_fit_are_refused_by_name(server, model_dir):
         (server.address, {}, "--model_name .* It has: one, two"),
         (server.address.replace("//", "//me:key@"), {}, "OPENAI_API_KEY"),
         (server.address, {"model_name": "one", "language": "German"}, "a code such as de"),
+        (server.address, {"model_name": "one", "prompt": "trainig"}, "Did you mean 'training'"),
         (model_dir, {"prompt": "alt"}, "can't follow --prompt. Give --model"),
         (model_dir, {"language": "de"}, "can't follow --language. Give --model"),
         (model_dir, {"model_name": "one"}, "--model_name needs a server"),

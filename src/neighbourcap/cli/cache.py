@@ -10,7 +10,7 @@ from ..errors import SettingError, unknown_choice
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", nargs="?", choices=("show", "prune"), default="show")
     parser.add_argument("ids", nargs="*", metavar="ID", help="the caches to prune, by id or backbone")
-    parser.add_argument("--all", action="store_true", help="prune every cache")
+    parser.add_argument("--all", action="store_true", help="prune every cache, and large models' answers too")
     parser.add_argument("--cache_dir", metavar="DIR", help="default: $NEIGHBOURCAP_CACHE, else $HF_HOME/neighbourcap")
 
 
@@ -27,6 +27,10 @@ def run(args: argparse.Namespace) -> int:
         for cache in caches:
             if args.all or cache["id"] in args.ids or cache["backbone"] in args.ids:
                 prune_cache(cache["id"], args.cache_dir)
+        if args.all:
+            from ..captioning.kept import FILE
+
+            (cache_root(args.cache_dir) / FILE).unlink(missing_ok=True)  # large models' answers
         if caches:
             from ..library.finished import FOLDER
             from ..photos.cache.known_photos import KnownPhotos

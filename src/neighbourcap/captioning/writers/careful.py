@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from ...checking.fitting import beginnings
+from ...checking.sight import Sight
 from ...checking.word_check import NO_CHECK
 from ...errors import SettingError
 from ...storage import digest_json
+from ...text.noun_phrases import noun_phrases
 from ..draft_cache import drafts_of
 from ..evidence import DOUBTFUL_BELOW, describe_truth
 from ..kept import keep, kept
@@ -41,7 +44,7 @@ class CarefulWriter(Writer):
         return self.large.prepare(photo)
 
     def write(self, readings: Sequence[Reading], settings: Settings) -> list[list[Draft]]:
-        """Where the large writer refuses, the quick one's draft stands."""
+        """Where the large writer refuses, or gets the subject wrong, the quick one's draft stands."""
         drafts = list(self.quick.write(readings, settings))
         needs = self._needs(readings, drafts)
         prompts = [need and (settings.prompt or need) for need in needs]
@@ -49,8 +52,10 @@ class CarefulWriter(Writer):
             sent = [at for at, each in enumerate(prompts) if each == prompt]
             careful = drafts_of(self.large, [readings[at] for at in sent], Settings(prompt=prompt))
             for at, (better, *_) in zip(sent, careful, strict=True):
-                if not better.failure:
-                    drafts[at] = [replace(drafts[at][0], text=better.text, writer=self.large.name), *drafts[at][1:]]
+                sight, (own, *others) = readings[at].sight, drafts[at]
+                # The check can't read, and a longer caption was asked for its details.
+                if text := _checked(better.text, own.text, sight) if sight and prompt == "short" else better.text:
+                    drafts[at] = [replace(own, text=text, writer=self.large.name), *others]
         return drafts
 
     def _needs(self, readings: Sequence[Reading], drafts: Sequence[list[Draft]]) -> list[str]:
@@ -74,6 +79,17 @@ class CarefulWriter(Writer):
 
     def request(self, reading: Reading, settings: Settings) -> None:
         return None
+
+
+def _checked(text: str, quick: str, sight: Sight) -> str:
+    """The large writer says more, and so gets more wrong. Its draft ends before the first noun that is doubtful."""
+
+    def is_likely(each: str) -> bool:
+        ends = {phrase.end for phrase in noun_phrases(each)}
+        chances = (chance for claim, chance in sight.judge(each) if claim.end in ends and chance is not None)
+        return min(chances, default=1) >= DOUBTFUL_BELOW
+
+    return max(filter(is_likely, [text, *beginnings(text)]), key=len, default="" if is_likely(quick) else text)
 
 
 def _need(reading: Reading, draft: str) -> str:

@@ -3,17 +3,18 @@
 import os
 from collections.abc import Collection
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import Any
 
 from PIL import Image
 
-from ...errors import SettingError
+from ...errors import SettingError, unknown_choice
 from ...photos.images import read_image
 from ..reader import Reading
 from ..settings import Settings
 from .answers import NoCaptionError, caption_of
 from .base import Draft, Writer
-from .prompts import prompt_for
+from .prompts import PRESETS, prompt_for
 
 _FOR_THE_READER = ("banned_attributes",)
 
@@ -27,6 +28,9 @@ class PromptedWriter(Writer):
 
     def check(self, settings: Settings) -> None:
         super().check(settings)
+        is_near = " " not in settings.prompt and get_close_matches(settings.prompt.lower(), PRESETS, cutoff=0.75)
+        if is_near and settings.prompt not in PRESETS:  # or a slip would be sent as the user's own words
+            raise unknown_choice("prompt", settings.prompt, PRESETS)
         given = [name for name, value in settings.generation.items() if value] + ["text"] * bool(settings.text)
         if foreign := [name for name in given if name not in (*self.own_options, *_FOR_THE_READER)]:
             raise SettingError(f"{self.name} doesn't take `{foreign[0]}`. It takes {', '.join(self.own_options)}.")
