@@ -41,16 +41,20 @@ def recognise(
     """The best first. A photo that is being scored gives its `digest`, and gets no name that it taught."""
 
     def is_possible(name: Name) -> bool:
-        """The check seldom misses an animal, but it often does a small thing."""
-        if not (sight and is_living(name.kind)) or (row := _row_of(name)) is None:
-            return True
-        if name not in _USUAL_CHANCES:
-            taught = sights_of(memory.extractor.spec, name.photos[:_MOST_LOOKED_AT])
-            _USUAL_CHANCES[name] = float(np.mean([each.true[row] for each in taught] or 0))
-        return bool(sight.true[row] >= _SHARE_OF_TAUGHT * _USUAL_CHANCES[name])
+        return sight is None or may_show(name, sight, memory.extractor.spec)
 
     found = recogniser_of(memory)(regions, is_possible) if memory.names else []
     return [each for each in found if all(photo.digest != digest for photo in each.name.photos)]
+
+
+def may_show(name: Name, sight: Sight, spec: FeatureSpec) -> bool:
+    """Whether its kind can be there. The check seldom misses an animal, but it often does a small thing."""
+    if not is_living(name.kind) or (row := _row_of(name)) is None:
+        return True
+    if name not in _USUAL_CHANCES:
+        taught = sights_of(spec, name.photos[:_MOST_LOOKED_AT])
+        _USUAL_CHANCES[name] = float(np.mean([each.true[row] for each in taught] or 0))
+    return bool(sight.true[row] >= _SHARE_OF_TAUGHT * _USUAL_CHANCES[name])
 
 
 def taken_for(found: Recognised, text: str, sight: Sight) -> tuple[str, ...]:

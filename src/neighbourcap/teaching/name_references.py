@@ -7,6 +7,7 @@ from pathlib import Path, PurePath
 import numpy as np
 import regex
 
+from ..captioning.recognition import may_show, sights_of
 from ..memory.editing import rewritten
 from ..memory.memory import NeighbourMemory
 from ..memory.names.stored import MOST_PHOTOS, Name, NamedPhoto
@@ -25,7 +26,7 @@ def with_examples(
 
     `entries` has, by id, a new or changed entry with all its regions if those are at hand, or None for a removed one.
     """
-    names = list(memory.names)
+    names, spec = list(memory.names), memory.extractor.spec
     for image_id, saved in entries.items():
         entry, regions = saved or (None, None)
         for at, name in enumerate(names):
@@ -34,7 +35,8 @@ def with_examples(
                     names[at] = name if len(kept) == len(name.photos) else replace(name, photos=kept)
             elif regions is not None:
                 photo = NamedPhoto(PurePath(image_id).name, str(entry.digest), regions.astype("<f2"), entry=image_id)
-                names[at] = _with_example(name, photo)
+                if all(may_show(name, sight, spec) for sight in sights_of(spec, [photo])):  # "Rex loves this beach"
+                    names[at] = _with_example(name, photo)
     return replace(memory, names=names)
 
 
