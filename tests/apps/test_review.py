@@ -513,7 +513,7 @@ def test_keywords_are_edited_and_outlast_a_renewal(start, album, page, open_dir)
     assert text_of(album / "photo48.png") == line.replace("Köln, ", "")
     button(page, "Undo acceptance").click()
     says(page, "Undid the review")
-    assert "typed last" not in "".join(file.read_text() for file in album.glob("*.txt"))
+    assert not (album / "photo48.txt").exists()
     expect(button(page, f"Remove {wrong[:-2]}")).to_be_visible()
 
 

@@ -222,6 +222,10 @@ def test_edited_keywords_outlast_a_renewal_and_are_undone(start, album, open_dir
     assert "keyword tree" in demo.refusal("accept", photo="photo48.png", removed=["Leeds"])
     assert (keywords_of(file), demo.cards("done")) == (before, {})
 
+    files = set(album.iterdir())
+    demo.ask("take_back", token=demo.ask("accept", photo="photo49.png")["undo"])
+    assert (keywords_of(album / "photo49.png"), set(album.iterdir())) == ([], files), "keywords go as they came"
+
     edits = {"added": ["Köln"], "removed": ["toys", shown[3]]}
     edited = sorted({*before, "Köln"} - {*edits["removed"]})
     answer = demo.ask("accept", photo="photo48.png", **edits)

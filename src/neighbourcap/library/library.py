@@ -27,7 +27,7 @@ from .deciding import Writing, keywords_of
 from .inputs import Input, each_input, is_folder
 from .inside_photo import ADVICE, InsidePhoto
 from .keyword_edits import NO_EDITS, KeywordEdits, Keywords, keywords_in, with_edited_keywords
-from .merging import marked
+from .merging import marked, with_our_keywords
 from .photo import Photo, Target
 from .photo_finder import EMBED, PLACES, TEXT_SIDECARS, XMP, PhotoFinder
 from .replacing import ChangedMeanwhileError, Replacement, left_alone
@@ -192,14 +192,26 @@ class Library:
 
         self.change(item, reviewed)
 
-    def take_back(self, item: Input, caption: str, previous: PhotoText | None, edits: KeywordEdits = NO_EDITS) -> None:
-        """Each file that holds this caption by hand gets back its own. `previous` is for one that doesn't know it."""
+    def take_back(
+        self,
+        item: Input,
+        caption: str,
+        previous: PhotoText | None,
+        edits: KeywordEdits = NO_EDITS,
+        had_keywords: bool = True,
+    ) -> None:
+        """Each file that holds this caption by hand gets back its own. `previous` is for one that doesn't know it.
+
+        Our keywords go too, unless the photo had some before.
+        """
 
         def earlier(_: Photo, target: Target) -> Texts:
             texts, lead = target.texts, self.writing.lead_for(target)
             if not PhotoText(texts.caption.removeprefix(lead), [], False, texts.caption).says(caption):
                 return texts
             texts = with_edited_keywords(texts, edits, NO_EDITS)
+            if not had_keywords and target.mark.keywords_origin:
+                texts = marked(with_our_keywords(texts, (), ()), keywords_origin=None, spared=())
             if target.mark.before_review:
                 return taken_back(texts)
             return put_back(

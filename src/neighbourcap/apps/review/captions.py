@@ -83,7 +83,9 @@ class Captions:
             old = replace(old, written=(written := [each for each in written if each["options"] != self._chosen]))
         is_theirs = _lines(photo.persons_text or "") == _lines(caption) and edits == NO_EDITS
         if self.writes_files and not is_theirs and all(each["options"] != self._chosen for each in written):
-            written = [*written, {"options": self._chosen, "previous": photo.text and asdict(photo.text)}]
+            had_keywords = bool(photo.stored_keywords.ours or photo.stored_keywords.declined)
+            before = {"previous": photo.text and asdict(photo.text), "had_keywords": had_keywords}
+            written = [*written, {"options": self._chosen} | before]
         return old, Review(caption, key, str(photo.item.file), photo.item.picture, written, keywords=edits)
 
     def can_take(self, step: Step) -> bool:
@@ -156,7 +158,8 @@ class Captions:
                 row = _row_for(photo, new) if photo and (place["previous"] or {}).get("is_ours", True) else None
                 library.write_by_hand(item, new.caption, row, edits)
             elif old:
-                library.take_back(item, old.caption, place["previous"] and PhotoText(**place["previous"]), old.keywords)
+                previous = place["previous"] and PhotoText(**place["previous"])
+                library.take_back(item, old.caption, previous, old.keywords, place.get("had_keywords", True))
         return is_complete
 
     def _teach(self, item: Input | None, old: Review | None, new: Review | None) -> None:

@@ -26,7 +26,8 @@ class Review:
     key: str | None = None  # of a correction's entry in the memory; an accepted caption has none
     path: str | None = None  # without one, as for a dropped photo, only the memory keeps it
     picture: str | None = None
-    # For each choice of files that it was written to: the `options`, and the `previous` text, in case a mark is lost.
+    # For each choice of files that it was written to: the `options`, whether they `had_keywords` of ours, and the
+    # `previous` text, in case a mark is lost.
     written: list[dict[str, Any]] = field(default_factory=list)
     time: float = field(default_factory=time.time)
     keywords: KeywordEdits = NO_EDITS

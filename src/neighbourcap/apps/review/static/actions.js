@@ -54,7 +54,7 @@ export async function inParts(doing, items, size, work) {
   let isStopped = false;
   for (let at = 0; at < items.length; at += size) {
     if (isStopped) return false;
-    if (items.length > size) notify(`${doing}: ${number(Math.floor((100 * at) / items.length))}%`, { offer: { text: "Stop", take: () => (isStopped = true) } });
+    if (items.length > size) notify(`${doing}: ${number(at + 1)} of ${number(items.length)}`, { offer: { text: "Stop", take: () => (isStopped = true) } });
     await work(items.slice(at, at + size));
   }
   return true;
@@ -64,7 +64,7 @@ async function takeBack(tokens, photo) {
   const notes = new Set();
   let refusal;
   try {
-    await inParts("Undoing", tokens.toReversed(), 1, async ([token]) => {
+    await inParts("Undoing, in steps", tokens.toReversed(), 1, async ([token]) => {
       await ask("take_back", { token }).then(
         ({ message }) => notes.add(message),
         (error) => (error.isBehind ? (refusal = error) : Promise.reject(error)),
