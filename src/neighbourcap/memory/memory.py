@@ -203,11 +203,13 @@ class NeighbourMemory:
 
     @cached_property
     def _own_distances(self) -> np.ndarray:
-        """A strange photo that was taught is left out, or all that are less strange would count as familiar."""
+        return np.sort([gap for *_, gap in self.nearest_pairs] or [_SAME_PHOTO])  # a single photo knows only itself
+
+    @cached_property
+    def widest_gap(self) -> float:
+        """The furthest that a photo is from its nearest entry, among those that weren't taught."""
         taught = set(self.image_ids[len(self.trained) :]) if self.taught else set()
-        widest = max((gap for entry, _, gap in self.nearest_pairs if entry.image_id not in taught), default=np.inf)
-        gaps = [gap for *_, gap in self.nearest_pairs if gap <= widest]
-        return np.sort(gaps or [_SAME_PHOTO])  # a single photo knows only itself
+        return max((gap for entry, _, gap in self.nearest_pairs if entry.image_id not in taught), default=np.inf)
 
     def familiarity(self, distances: np.ndarray) -> np.ndarray:
         """For each distance to a nearest entry, the share of photos whose own nearest is at least as far."""

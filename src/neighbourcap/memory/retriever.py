@@ -44,7 +44,11 @@ class Retrieved:
             return 0.0
         usual = np.where(self.was_added, self.usual_closeness(), 1.0) if np.any(self.was_added) else 1.0
         discounts = np.where(self.closeness >= _TEACHES_FROM, 1.0, np.maximum(1.0, self.closeness / usual))
-        return float(self.memory.familiarity((self.distances * discounts).min()))
+        distance = (self.distances * discounts).min()
+        # Once a strange photo has been taught, all that are less strange would otherwise count as familiar.
+        if len(self.was_added) and self.closeness.max() < _TEACHES_FROM and distance > self.memory.widest_gap:
+            return 0.0
+        return float(self.memory.familiarity(distance))
 
     @property
     def lenders(self) -> list[MemoryEntry]:
