@@ -12,7 +12,8 @@ import neighbourcap
 from neighbourcap.library import search
 from neighbourcap.library.search import PhotoIndex
 
-TAUGHT_PHOTOS, TEAPOT_QUERIES = ("teapot", "a teapot", "a teapot on a shelf")
+TAUGHT_PHOTOS = 2
+TEAPOT_QUERIES = ("teapot", "a teapot", "a teapot on a shelf")
 
 
 def percent(flags: Any) -> float:
