@@ -27,6 +27,7 @@ def finished(answer, prompt="long", is_cut=False, language=""):
         ("A dog.\nUser: And now?\nAssistant: A cat.", "A dog."),
         ('A sign that says "Sorry. We are closed."', 'A sign that says "Sorry. We are closed."'),
         ("A picture of health, the mural covers St. Mary's wall.", None),
+        ('A bear says "Get well.".', 'A bear says "Get well."'),
         ("iPhone on a desk.", "iPhone on a desk."),
         ("The picture frame is on a shelf.", "The picture frame is on a shelf."),
         ("一只狗在草地上。它很开心", "一只狗在草地上。它很开心。"),

@@ -9,6 +9,7 @@ from neighbourcap.captioning.writers.careful import _checked
         ("A puppy is perched on a sofa.", "A cat.", "A puppy is perched on a sofa."),
         ("A puppy on a sofa next to a printer.", "A cat.", "A puppy on a sofa."),
         ("A giraffe on a sofa.", "A dog.", ""),
+        ("A puppy with a giraffe.", "A dog on a sofa.", ""),
         ("A giraffe on a sofa.", "A cat.", "A giraffe on a sofa."),
     ],
 )

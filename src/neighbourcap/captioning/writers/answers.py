@@ -108,6 +108,7 @@ def _unwrapped(line: str) -> str:
 
 
 def _as_sentence(text: str) -> str:
+    text = regex.sub(r'(?<=[.!?]["”])\.$', "", text)
     is_ended = _STOPPED.search(text) or regex.search(r"\p{Thai}$", text)
     stop = "。" if regex.search(r"[\p{Han}\p{Hiragana}\p{Katakana}]$", text) else "."
     return _capitalised(text if is_ended else text.rstrip(",;: ") + stop)

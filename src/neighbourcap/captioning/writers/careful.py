@@ -1,5 +1,6 @@
 """A quick writer for every photo, and a large one for those that the first is unsure of, or that hold text."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -18,6 +19,8 @@ from ..settings import Settings
 from .base import Draft, Writer
 
 _TEXTS, _TEXT_FROM = ("text", "sign", "label", "document", "screenshot", "poster", "menu", "handwriting"), 0.6
+# The check can't read, so of text it only judges a mere description, with no quotation and no capitals in a sentence.
+_READS_NOTHING = re.compile(r'An? (?:[^A-Z"“]|(?<=\. )[A-Z])*')
 
 
 class CarefulWriter(Writer):
@@ -53,8 +56,8 @@ class CarefulWriter(Writer):
             careful = drafts_of(self.large, [readings[at] for at in sent], Settings(prompt=prompt))
             for at, (better, *_) in zip(sent, careful, strict=True):
                 sight, (own, *others) = readings[at].sight, drafts[at]
-                # The check can't read, and a longer caption was asked for its details.
-                if text := _checked(better.text, own.text, sight) if sight and prompt == "short" else better.text:
+                is_plain = prompt == "short" or (not settings.prompt and _READS_NOTHING.fullmatch(better.text))
+                if text := _checked(better.text, own.text, sight) if sight and is_plain else better.text:
                     drafts[at] = [replace(own, text=text, writer=self.large.name), *others]
         return drafts
 
@@ -89,7 +92,8 @@ def _checked(text: str, quick: str, sight: Sight) -> str:
         chances = (chance for claim, chance in sight.judge(each) if claim.end in ends and chance is not None)
         return min(chances, default=1) >= DOUBTFUL_BELOW
 
-    return max(filter(is_likely, [text, *beginnings(text)]), key=len, default="" if is_likely(quick) else text)
+    cuts = [cut for cut in beginnings(text) if len(cut.split()) > 2]  # "A man" is true, and of no use
+    return max(filter(is_likely, [text, *cuts]), key=len, default="" if is_likely(quick) else text)
 
 
 def _need(reading: Reading, draft: str) -> str:
