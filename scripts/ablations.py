@@ -1,90 +1,183 @@
-"""Do neighbours help? Trains each row on the photos for equally many steps, and prints a table of docs/results.md.
+"""Both papers' own comparisons: trains each row by cross-entropy (XE) and then by SCST, and prints the table.
 
-Run it again to go on. Several copies with one --output_dir share the rows among them.
+Run it again to go on. The models are small enough for a CPU unless --full is given. docs/papers.md has the findings.
 """
 
 import argparse
-from contextlib import suppress
+import gzip
+import json
+import time
+import zlib
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
-from filelock import FileLock, Timeout
+import numpy as np
+from datasets import concatenate_datasets
 
 import neighbourcap
 from neighbourcap.captioning.evaluation import cached_splits, predict
 from neighbourcap.data.processes import Processes
+from neighbourcap.models.ensemble import load_captioner
 from neighbourcap.models.search.search import PLAIN_SEARCH
-from neighbourcap.storage import read_json, write_json
+from neighbourcap.storage import atomic_path, read_json, write_json
 from neighbourcap.training.run_folder import SCORES_FILE
 
-SHARED = {"node_size": 256, "hidden_size": 320, "dropout": 0.2, "region_dropout": 0.15, "regions_per_neighbour": 1}
-SHARED |= {"label_smoothing_factor": 0, "sentence_case": True, "max_subwords": 300, "neighbour_caption_tokens": 12}
-SHARED |= {"text_share": 0, "save_steps": 100, "save_total_limit": 1}
-SCST = {"scst_temperature": 0.5, "learning_rate": 3e-5, "sentence_case": True}
 STAGES = ("xe", "scst")
+RESAMPLES = 2000
+
+# What changes from the papers' recipes. Each schedule keeps its shape, so the rate falls as often in fewer epochs.
+SMALL = {"backbone": "google/siglip2-base-patch16-224", "image_processing": {}, "region_grid": 4}
+SMALL |= {"pooled_region": False, "standardise_regions": True, "regions_per_neighbour": 4}
+SMALL |= {"embedding_size": 128, "hidden_size": 192, "attention_size": 64, "share_embeddings": True, "dropout": 0}
+SMALL |= {"global_batch_size": 16, "num_train_epochs": 2, "learning_rate": 4e-3}
+SMALL_FIRST = SMALL | {"node_size": 64, "refiner_heads": 2, "lr_decay_epochs": 2 / 10}
+SMALL_SECOND = SMALL | {"lr_decay_epochs": 2 / 15}
+SMALL_SCST = {"global_batch_size": 32, "per_device_train_batch_size": 32, "num_train_epochs": 0.5}
+SMALL_SCST |= {"learning_rate": 4e-4, "scst_temperature": 0.5}  # so young a model gets worse at a temperature of 1
 
 
 class Row(NamedTuple):
-    title: str
-    settings: dict[str, Any]
-    reads_text: bool = True  # whether its memory holds the captions without photos
-    model_of: str | None = None  # the row whose model it uses
-    decoding: dict[str, Any] = PLAIN_SEARCH
-    neighbours: int | None = None  # how many it reads when it captions, if not as many as in training
+    recipe: str
+    against: tuple[str, ...] = ()
+    seeds: int = 1
+    settings: dict[str, Any] = {}  # noqa: RUF012
+    stages: tuple[str, ...] = STAGES
+    random_neighbours: bool = False
+    model_of: str | None = None  # the row whose models it uses
 
 
-AIA = {"refiner": "aia", "num_neighbours": 6, "captions_per_neighbour": 2, "regions_per_neighbour": 5}
-POINTER = AIA | {"num_neighbours": 9, "captions_per_neighbour": 5, "neighbour_pointer": True}
+XE = ("xe",)
 ROWS = {
-    "alone": Row("The decoder alone", {}),
-    "aia": Row("With AiA, reading the photos and the text", AIA),
-    "aia-photos": Row("With AiA, reading only the photos", AIA, reads_text=False),
-    "pointer": Row("With AiA and the neighbour pointer, reading the photos and the text", POINTER),
-    "pointer-20": Row("The same model, reading 20 neighbours and not 9", {}, model_of="pointer", neighbours=20),
-    "decoding": Row("No AiA, but decoding with the photos and the text", {}, model_of="alone", decoding={}),
+    "fc": Row("paper-fc", seeds=3),
+    "fc-projected": Row("paper-updown", ("fc",), 3, {"decoder_type": "fc"}),  # fc-aia without its refiner
+    "fc-aia": Row("paper-fc-aia", ("fc", "fc-projected"), 3),
+    "fc-aia-random": Row("paper-fc-aia", ("fc-aia",), 3, stages=XE, random_neighbours=True),
+    "fc-aia-swapped": Row("paper-fc-aia", ("fc-aia",), 3, stages=XE, random_neighbours=True, model_of="fc-aia"),
+    "fc-layer": Row("paper-fc-aia", ("fc", "fc-projected", "fc-aia"), 3, {"refiner_norm": "layer"}, XE),
+    "fc-layer-swapped": Row("paper-fc-aia", ("fc-layer",), 3, stages=XE, random_neighbours=True, model_of="fc-layer"),
+    "updown": Row("paper-updown"),
+    "updown-aia": Row("paper-updown-aia", ("updown",)),
+    "regions": Row("paper-attribute", settings={"attribute_variant": "regions"}, stages=XE),
+    "attributes": Row("paper-attribute", ("regions",), settings={"attribute_variant": "attributes"}, stages=XE),
+    "full": Row("paper-attribute", ("regions", "attributes"), stages=XE),
 }
-BASELINE = "alone"
 
 
-def trained(name: str, stage: str, data: Any, args: argparse.Namespace) -> Any:
-    row, folder = ROWS[name], args.output_dir / name / stage
+def random_search(memory: Any, keys: np.ndarray, count: int, exclude: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    """In place of `NeighbourMemory.search`: each photo gets its own fixed draw, and never itself."""
+    rows = np.full((len(keys), count), -1)
+    for query, key in enumerate(keys):
+        drawn = np.random.default_rng(zlib.crc32(key.tobytes())).permutation(len(memory))[: count + 1]
+        others = [row for row in drawn if not exclude or memory.image_ids[row] != exclude[query].image_id][:count]
+        rows[query, : len(others)] = others
+    return rows, np.where(rows < 0, np.inf, 1).astype(np.float32)
+
+
+def neighbours_for(row: Row) -> AbstractContextManager[Any]:
+    chance = mock.patch.object(neighbourcap.NeighbourMemory, "search", random_search)
+    return chance if row.random_neighbours else nullcontext()
+
+
+def settings_of(row: Row, stage: str, args: argparse.Namespace) -> dict[str, Any]:
+    if stage == "scst":
+        return ({} if args.full else SMALL_SCST) | dict(args.set_scst)
+    small = {} if args.full else SMALL_SECOND if row.recipe == "paper-attribute" else SMALL_FIRST
+    if row.recipe == "paper-fc":  # it reads the regions as they are
+        small = {name: value for name, value in small.items() if name != "node_size"}
+    if not row.recipe.endswith("-aia"):
+        small = {name: value for name, value in small.items() if not name.startswith("refiner_")}
+    return small | row.settings | dict(args.set)
+
+
+def trained(name: str, seed: int, stage: str, data: Any, args: argparse.Namespace) -> Any:
+    row, folder = ROWS[name], args.output_dir / f"{name}-{seed}" / stage
     if not (folder / SCORES_FILE).exists():
+        settings = {"output_dir": folder, "seed": seed, "save_total_limit": 1} | settings_of(row, stage, args)
         if stage == "xe":
-            settings = SHARED | row.settings | dict(args.set) | {"max_steps": args.steps}
-            config, training = neighbourcap.load_recipe(args.recipe, output_dir=folder, **settings)
+            config, training = neighbourcap.load_recipe(row.recipe, **settings)
         else:
-            settings = SCST | {"model_name_or_path": folder.parent / "xe", "max_steps": args.scst_steps}
-            config, training = None, neighbourcap.load_recipe("scst", output_dir=folder, **settings)[1]
-        text = args.text if row.reads_text and stage == "xe" else None
-        # Without validation the last step is kept, so that every row has had equally many.
-        neighbourcap.CaptionTrainer(config, training, data["train"], text=text).train(resume_from_checkpoint=True)
-    return neighbourcap.pipeline(folder).model
+            trained(name, seed, "xe", data, args)
+            start = {"model_name_or_path": folder.parent / "xe"}
+            config, training = None, neighbourcap.load_recipe("paper-scst", **start | settings)[1]
+        # The small runs keep their last step, so that every row has had equally many and validation chooses nothing.
+        validation = data["validation"] if args.full else None
+        trainer = neighbourcap.CaptionTrainer(config, training, data["train"], validation)
+        with neighbours_for(row):
+            trainer.train(resume_from_checkpoint=True)
+    return load_captioner(folder)
 
 
-def fill_in(name: str, data: Any, args: argparse.Namespace) -> None:
+def captions_file(name: str, seed: int, stage: str, args: argparse.Namespace) -> Path:
+    return args.results / f"{name}-{seed}-{stage}.json.gz"
+
+
+def held_out(data: Any, args: argparse.Namespace) -> Any:
+    return concatenate_datasets([data[split] for split in args.splits])
+
+
+def fill_in(name: str, seed: int, data: Any, args: argparse.Namespace) -> None:
     row = ROWS[name]
-    owner = row.model_of or name
-    with suppress(Timeout), FileLock(args.output_dir / f".{owner}.lock").acquire(blocking=False):  # another copy's
-        for stage in STAGES:
-            if not (file := args.output_dir / args.split / f"{name}-{stage}.json").exists():
-                model = trained(owner, stage, data, args)
-                model.config.num_neighbours = row.neighbours or model.config.num_neighbours
-                processes = Processes.alone(model.device)
-                splits = cached_splits(model, data[args.split], None, processes)
-                write_json(file, predict(model, splits, processes, 50, **row.decoding).captions)
+    for stage in (stage for stage in row.stages if stage in args.stages):
+        if not (file := captions_file(name, seed, stage, args)).exists():
+            began = time.process_time()
+            model = trained(row.model_of or name, seed, stage, data, args)
+            processes = Processes.alone(model=model)
+            splits = cached_splits(model.to(processes.device), held_out(data, args), None, processes)
+            with neighbours_for(row):
+                captions = predict(model, splits, processes, 50, **PLAIN_SEARCH).captions
+            content = {"cpu_seconds": round(time.process_time() - began), "captions": captions}
+            with atomic_path(file) as partial:
+                partial.write_bytes(gzip.compress(json.dumps(content).encode(), mtime=0))
 
 
-def table(scored: Any, folder: Path) -> str:
-    references = dict(zip(scored["image_id"], scored["captions"], strict=True))
-    lines = [["Row", "After XE", "Difference", "After SCST", "Difference"], ["---"] * 5]
-    for name in (name for name in ROWS if (folder / f"{name}-{STAGES[-1]}.json").exists()):
-        cells = [ROWS[name].title]
-        for stage in STAGES:
-            own, baseline = (read_json(folder / f"{each}-{stage}.json") for each in (name, BASELINE))
-            cider = neighbourcap.compare_captions(own, baseline, references, metrics=["cider"])["cider"]
-            difference = "{:+.1f} ({:+.1f} to {:+.1f})".format(cider["difference"], *cider["interval"])
-            cells += [f"{cider['score']:.1f}", "" if name == BASELINE else difference]
-        lines.append(cells)
+def ciders(name: str, stage: str, references: dict[str, Any], args: argparse.Namespace) -> dict[int, np.ndarray]:
+    """For each finished seed, every photo's CIDEr."""
+    found = {}
+    for seed in range(1, ROWS[name].seeds + 1):
+        if (file := captions_file(name, seed, stage, args)).exists():
+            captions = json.loads(gzip.decompress(file.read_bytes()))["captions"]
+            each = neighbourcap.score_captions(captions, references, metrics=["cider"], per_image=True)["per_image"]
+            found[seed] = np.array([each[image]["cider"] for image in sorted(each)])
+    return found
+
+
+def difference(own: dict[int, np.ndarray], other: dict[int, np.ndarray]) -> dict[str, Any]:
+    """The interval is a paired bootstrap over the photos, of their differences averaged over the shared seeds."""
+    by_seed, rng = np.array([own[seed] - other[seed] for seed in own if seed in other]), np.random.default_rng(0)
+    gaps = by_seed.mean(0)
+    interval = np.percentile([rng.choice(gaps, len(gaps)).mean() for _ in range(RESAMPLES)], [2.5, 97.5])
+    return {"difference": rounded(gaps.mean()), "interval": rounded(interval), "seeds": rounded(by_seed.mean(1))}
+
+
+def rounded(values: Any) -> Any:
+    return np.round(values, 2).tolist()
+
+
+def all_scores(scored: Any, args: argparse.Namespace) -> dict[str, dict[str, Any]]:
+    references = dict(zip(map(str, scored["image_id"]), scored["captions"], strict=True))
+    each = {(name, stage): ciders(name, stage, references, args) for name in ROWS for stage in STAGES}
+    scores: dict[str, dict[str, Any]] = {}
+    for (name, stage), own in each.items():
+        if seeds := [photos.mean() for photos in own.values()]:
+            others = [other for other in ROWS[name].against if own.keys() & each[other, stage].keys()]
+            against = {other: difference(own, each[other, stage]) for other in others}
+            result = {"cider": rounded(np.mean(seeds)), "seeds": rounded(seeds), "against": against}
+            scores.setdefault(name, {})[stage] = result
+    return scores
+
+
+def table(scores: dict[str, dict[str, Any]]) -> str:
+    lines = [["Row", "Stage", "CIDEr", "Each seed", "Differences, with 95% intervals"], ["---"] * 5]
+    for name, stages in scores.items():
+        for stage, own in stages.items():
+            gaps = (
+                "{:+.1f} ({:+.1f} to {:+.1f}) to {}".format(gap["difference"], *gap["interval"], other)
+                for other, gap in own["against"].items()
+            )
+            seeds = ", ".join(f"{seed:.1f}" for seed in own["seeds"])
+            lines.append([name, stage, f"{own['cider']:.1f}", seeds, "; ".join(gaps)])
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
@@ -95,24 +188,35 @@ def setting(text: str) -> tuple[str, str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data")
-    parser.add_argument("--text", required=True, help="captions without photos, for the memory")
-    parser.add_argument("--output_dir", type=Path, required=True)
-    parser.add_argument("--split", default="validation")
-    parser.add_argument("--steps", type=int, default=600)
-    parser.add_argument("--scst_steps", type=int, default=150)
-    parser.add_argument("--recipe", default="default", help="what the rows don't set themselves")
-    parser.add_argument("--set", nargs="*", type=setting, default=[], metavar="NAME=VALUE", help="for every row")
-    parser.add_argument("--only", nargs="*", choices=ROWS, default=list(ROWS), help="rows to train, besides the first")
+    parser.add_argument("data", help="such as Karpathy's dataset_coco.json")
+    parser.add_argument("--output_dir", type=Path, required=True, help="for the models")
+    parser.add_argument("--results", type=Path, help="for the captions and scores; by default OUTPUT_DIR/results")
+    parser.add_argument("--image_dir", help="the photos' folder, if they aren't with the annotations")
+    parser.add_argument("--features", help="bottom-up regions, which the first paper's rows read with --full")
+    parser.add_argument("--full", action="store_true", help="the papers' own sizes and schedules")
+    parser.add_argument("--only", nargs="*", choices=ROWS, default=list(ROWS), help="the rows to train")
+    parser.add_argument("--seeds", type=int, default=3, help="the most for any row")
+    parser.add_argument("--stages", nargs="+", choices=STAGES, default=STAGES)
+    parser.add_argument("--splits", nargs="+", help="what is scored: test with --full, or else validation and test")
+    for flag, stage in (("--set", "XE"), ("--set_scst", "SCST")):
+        parser.add_argument(flag, nargs="*", type=setting, default=[], metavar="NAME=VALUE", help=f"for all {stage}")
     args = parser.parse_args()
-    plan = {"steps": [args.steps, args.scst_steps], "recipe": args.recipe, "set": dict(args.set)}
-    if (plan_file := args.output_dir / "plan.json").exists() and read_json(plan_file) != plan:
-        parser.error(f"{args.output_dir} was begun with {read_json(plan_file)}. Choose another --output_dir.")
-    write_json(plan_file, plan)
-    data = neighbourcap.load_captions(args.data)
-    for name in dict.fromkeys([BASELINE, *args.only]):
-        fill_in(name, data, args)
-    print(table(data[args.split], args.output_dir / args.split))
+    args.results = args.results or args.output_dir / "results"
+    args.splits = args.splits or (["test"] if args.full else ["validation", "test"])
+    plan = {"full": args.full, "splits": args.splits, "set": dict(args.set), "set_scst": dict(args.set_scst)}
+    for plan_file in (args.output_dir / "plan.json", args.results / "plan.json"):
+        if plan_file.exists() and read_json(plan_file) != plan:
+            parser.error(f"{plan_file.parent} was begun with {read_json(plan_file)}. Choose another folder.")
+    for folder in (args.output_dir, args.results):
+        write_json(folder / "plan.json", plan)
+
+    photos = neighbourcap.load_captions(args.data, image_dir=args.image_dir)
+    regions = neighbourcap.load_captions(args.data, features=args.features) if args.features else photos
+    for seed in range(1, args.seeds + 1):  # so that every row has a figure before any has two
+        for name in (name for name in args.only if seed <= ROWS[name].seeds):
+            fill_in(name, seed, photos if ROWS[name].recipe == "paper-attribute" else regions, args)
+    write_json(args.results / "scores.json", scores := all_scores(held_out(photos, args), args))
+    print(table(scores))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,8 @@
 
 import json
 import re
+import runpy
+import shutil
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
@@ -20,6 +22,7 @@ DATA_OF = dict.fromkeys(("default", "attribute", "ensemble"), "flickr8k") | {
     "starter": "coco-6k",
 }
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason=f"needs {DATA}")
+COMPARISON = ROOT / "model_cards/papers"
 FILES = ("predictions.json", "predictions_plain.json")
 
 
@@ -48,7 +51,26 @@ def one_meteor():
 
 
 def test_every_folder_is_checked():
-    assert {folder.name for folder in (ROOT / "model_cards").iterdir() if folder.is_dir()} == DATA_OF.keys()
+    assert {folder.name for folder in (ROOT / "model_cards").iterdir() if folder.is_dir()} == {*DATA_OF, "papers"}
+
+
+def test_the_manual_gives_every_score_of_the_papers_comparison():
+    manual = (ROOT / "docs/papers.md").read_text(encoding="utf-8")
+    for name, stages in json.loads((COMPARISON / "scores.json").read_text(encoding="utf-8")).items():
+        for stage, own in stages.items():
+            row = re.search(rf"^\| `{name}`[^|]*\| {stage.upper()} \|.*", manual, re.MULTILINE).group()
+            assert f"| {own['cider']:.1f} |" in row
+            for other, gap in own["against"].items():
+                assert "{:+.1f} ({:+.1f} to {:+.1f}) to `{}`".format(gap["difference"], *gap["interval"], other) in row
+
+
+@pytest.mark.real_data
+@needs_data
+def test_the_comparisons_captions_give_its_scores(tmp_path, monkeypatch):
+    results = shutil.copytree(COMPARISON, tmp_path / "results", ignore=shutil.ignore_patterns("scores.json"))
+    monkeypatch.setattr("sys.argv", ["ablations.py", str(DATA / "coco-6k"), "--output_dir", str(tmp_path), "--only"])
+    runpy.run_path(str(ROOT / "scripts/ablations.py"), run_name="__main__")
+    assert (results / "scores.json").read_bytes() == (COMPARISON / "scores.json").read_bytes()
 
 
 @pytest.mark.parametrize("name", DATA_OF)

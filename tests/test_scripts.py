@@ -7,9 +7,11 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import neighbourcap
+from neighbourcap.memory.memory import Identity
 from neighbourcap.text.words import caption_words
 from neighbourcap.training.loop.stepper import Stepper
 
@@ -35,20 +37,29 @@ def test_every_script_still_finds_what_it_imports(name, script, monkeypatch):
         script(name, "--help")
 
 
-def test_the_ablation_goes_on_where_it_stopped(script, toy_dir, two_towers, tmp_path, monkeypatch):
-    (tmp_path / "text.txt").write_text("A red orb on snow.\nA blue orb on coal.")
-    command = ["ablations.py", toy_dir, "--text", tmp_path / "text.txt", "--output_dir", tmp_path / "rows"]
-    command += ["--steps", 2, "--scst_steps", 1, "--set", f"backbone={two_towers}", "node_size=24", "hidden_size=24"]
+def test_the_papers_comparison_goes_on_where_it_stopped(script, toy_dir, backbone_dir, tmp_path, monkeypatch):
+    command = ["ablations.py", toy_dir, "--output_dir", tmp_path, "--seeds", 1, "--set_scst", "max_steps=1"]
+    command += ["--set", f"backbone={backbone_dir}", "max_steps=2", "hidden_size=24", "min_word_count=1", "--only"]
     steps, step = [], Stepper.step
     monkeypatch.setattr(Stepper, "step", lambda self, number: steps.append(number) or step(self, number))
-    script(*command, "--only", "aia")
-    table = script(*command).splitlines()
-    assert steps == [0, 1, 0] * 4
-    assert [line.count(" to ") for line in table[2:]] == [0, 2, 2, 2, 2, 2]
-    models = [neighbourcap.pipeline(tmp_path / "rows" / row / "scst").model for row in ("alone", "aia", "aia-photos")]
-    assert [(model.config.refiner, len(model.memory)) for model in models] == [(None, 42), ("aia", 42), ("aia", 40)]
+    script(*command, "fc-aia")
+    table = script(*command, "fc", "fc-aia", "fc-aia-swapped", "regions").splitlines()
+    assert steps == [0, 1, 0] * 2 + [0, 1]
+    assert [line.count(") to ") for line in table[2:]] == [0, 0, 1, 1, 1, 0]
+    assert len(neighbourcap.NeighbourMemory.load(tmp_path / "fc-aia-1/scst/memory")) == 40
     with pytest.raises(SystemExit):
-        script(*command, "--steps", 3)
+        script(*command, "--full")
+
+
+def test_the_controls_neighbours_are_random_and_never_the_photo_itself(aia_dir, monkeypatch):
+    monkeypatch.syspath_prepend(SCRIPTS)
+    ablations, memory = import_module("ablations"), neighbourcap.NeighbourMemory.load(aia_dir / "memory")
+    query = np.stack([entry.key for entry in memory]), 9, [Identity(entry.image_id) for entry in memory]
+    with ablations.neighbours_for(ablations.ROWS["fc-aia-random"]):
+        drawn, _ = memory.search(*query)
+    assert all(len(set(rows) - {own, -1}) == 9 for own, rows in enumerate(drawn))
+    shared = [len(set(rows) & set(nearest)) for rows, nearest in zip(drawn, memory.search(*query)[0], strict=True)]
+    assert np.mean(shared) == pytest.approx(9 * 9 / 39, abs=0.6)
 
 
 def test_a_card_is_written_once_for_one_model(script, toy_dir, toy_data, model_dir, attribute_dir, tmp_path):

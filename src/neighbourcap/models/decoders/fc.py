@@ -18,6 +18,9 @@ class FCDecoder(Decoder):
         self.image_embedding = nn.Linear(config.item_size, config.embedding_size)
         self.word_projection = LoopLinear(config.embedding_size, 5 * config.hidden_size)
         self.recurrent = LoopLinear(config.hidden_size, 5 * config.hidden_size, bias=False)
+        # It sees the image only once, so that starts as loud as a word, and the forget gates start open.
+        nn.init.normal_(self.image_embedding.weight, std=2 * config.item_size**-0.5)
+        nn.init.constant_(self.word_projection.bias[config.hidden_size : 2 * config.hidden_size], 2.0)
 
     def prepare(self, image: Nodes, summary: Tensor) -> Context:
         gates = self.word_projection(self.image_embedding(summary))
