@@ -19,18 +19,18 @@ from neighbourcap.cli.main import main
 SCRIPT = """
 import json, os, signal, sys
 from pathlib import Path
-from neighbourcap import CaptionPipeline
+from neighbourcap import Reader
 from neighbourcap.cli.main import main
 
-rank, seen, extract = os.environ["RANK"], [], CaptionPipeline.extract
+rank, seen, extract = os.environ["RANK"], [], Reader.extract
 
-def counted(self, images, extractors):
-    seen.extend(images)
+def counted(self, images):
+    seen.extend(image for image in images if image.pixels)
     if rank == "1" and Path("done-1.json").exists() and len(seen) > 9:
         os.kill(os.getpid(), signal.SIGKILL)
-    return extract(self, images, extractors)
+    return extract(self, images)
 
-CaptionPipeline.extract = counted
+Reader.extract = counted
 command = ["caption", "--model", sys.argv[1], "--batch_size", "2", "--sidecar", "txt", "--output"]
 statuses = [main([*command, "refused.csv", "bad", "--strict"]), main([*command, "whole.csv", "whole"])]
 Path(f"done-{rank}.json").write_text(json.dumps([statuses, len(seen)]))
