@@ -2,9 +2,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from neighbourcap import Draft, Reading
 from neighbourcap.captioning.limits import within_limits
 from neighbourcap.captioning.settings import Settings
 from neighbourcap.captioning.writers.answers import NoCaptionError, caption_of, has_enough
+from neighbourcap.captioning.writers.prompted import PromptedWriter
 from neighbourcap.captioning.writers.prompts import prompt_for
 from neighbourcap.checking.banning import has_banned
 
@@ -126,3 +128,14 @@ def test_the_limits_hold_for_any_answer(words, banned, limit, is_cut):
     caption = within_limits(draft, Settings(banned_words=(banned,), max_characters=limit))
     assert len(caption) <= limit
     assert not has_banned(caption, [banned])
+
+
+def test_an_answer_that_only_repeats_the_keywords_is_asked_for_again_without_them():
+    class Parrot(PromptedWriter):
+        def ask(self, readings, settings):
+            return [[Draft(answers[each.image] if each.keywords else "Asked again.")] for each in readings]
+
+    answers = [" Flower, plant, and garden.", "A flower and a plant in a garden."]
+    readings = [Reading(at, None, None, None, None, dict.fromkeys(("flower", "plant", "garden"), 0.9)) for at in (0, 1)]
+    assert [own[0].text for own in Parrot().write(readings, Settings())] == ["Asked again.", answers[1]]
+    assert next(Parrot().write(readings, Settings(prompt="List its tags.")))[0].text == answers[0]

@@ -70,7 +70,7 @@ class LocalWriter(PromptedWriter):
     def _template(self) -> Any:
         return getattr(self._processor, "chat_template", None)
 
-    def write(self, readings: Sequence[Reading], settings: Settings) -> Iterator[list[Draft]]:
+    def ask(self, readings: Sequence[Reading], settings: Settings) -> Iterator[list[Draft]]:
         self.start()
         self.check(settings)
         done = 0

@@ -1,7 +1,8 @@
 """What local vision-language models and those behind a server share."""
 
 import os
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
@@ -34,6 +35,19 @@ class PromptedWriter(Writer):
         given = [name for name, value in settings.generation.items() if value] + ["text"] * bool(settings.text)
         if foreign := [name for name in given if name not in (*self.own_options, *_FOR_THE_READER)]:
             raise SettingError(f"{self.name} doesn't take `{foreign[0]}`. It takes {', '.join(self.own_options)}.")
+
+    def ask(self, readings: Sequence[Reading], settings: Settings) -> Iterator[list[Draft]]:
+        """The model's answers, as it gives them."""
+        raise NotImplementedError
+
+    def write(self, readings: Sequence[Reading], settings: Settings) -> Iterator[list[Draft]]:
+        """A small model may only repeat the keywords that it was told. It is then asked again without them."""
+        is_told = prompt_for(settings).tells_keywords
+        for reading, own in zip(readings, self.ask(readings, settings), strict=True):
+            if is_told and _repeats(own[0].text, reading):
+                yield from self.ask([replace(reading, keywords=None)], settings)
+            else:
+                yield own
 
     def prepare(self, photo: Any) -> Any:
         if getattr(photo, "ndim", 0) == 2 and "float" in str(photo.dtype):
@@ -68,3 +82,8 @@ class PromptedWriter(Writer):
             return replace(draft, text=caption_of(draft.text, draft.is_cut, prompt_for(settings), settings.is_english))
         except NoCaptionError as error:
             return Draft("", failure=f"{self.name} {error}.")
+
+
+def _repeats(answer: str, reading: Reading) -> bool:
+    parts = re.split(r", and |, | and ", answer.lower().strip(" .\n").rpartition(": ")[2])
+    return len(parts) > 1 and all(part in (reading.keywords or ()) for part in parts)

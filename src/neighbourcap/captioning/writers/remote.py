@@ -92,7 +92,7 @@ class ServerWriter(PromptedWriter):
     def fingerprint(self) -> Any:
         return [self._address, self._model]
 
-    def write(self, readings: Sequence[Reading], settings: Settings) -> Iterator[list[Draft]]:
+    def ask(self, readings: Sequence[Reading], settings: Settings) -> Iterator[list[Draft]]:
         """The first photo goes alone, since a server may have to load its model."""
         yield [self._draft(readings[0], settings)]
         pool = ThreadPoolExecutor(_AT_ONCE)
