@@ -141,6 +141,20 @@ def test_an_optimiser_that_cannot_train_the_model_is_refused_before_anything_is_
     assert not (tmp_path / "run").exists()
 
 
+def test_the_encoder_learns_at_its_own_rate_and_resumes_exactly(tuner, model_dir, tmp_path):
+    settings = {"learning_rate": 0.01, "encoder_learning_rate": 0.001, "weight_decay": 0, "warmup_ratio": 0}
+    tuner("first", settings=settings | {"max_steps": 1}).train()
+    before = neighbourcap.pipeline(model_dir).model.state_dict()
+    after = neighbourcap.pipeline(tmp_path / "first/checkpoint-1").model.state_dict()
+    for part, rate in (("image_encoder", 0.001), ("language_model", 0.01)):  # Adam's first step is its rate
+        moved = max(float((after[name] - before[name]).abs().max()) for name in after if name.startswith(part))
+        assert moved == pytest.approx(rate, rel=0.01)
+    tuner("straight", settings=settings).train()
+    tuner("stopped", settings=settings, callbacks=[Diary(should_training_stop=3)]).train()
+    tuner("stopped", settings=settings).train(True)
+    assert same_weights(*(tmp_path / name / "checkpoint-6" for name in ("straight", "stopped")))
+
+
 def test_a_new_model_takes_an_optimisers_class(toy_data, backbone_dir, tmp_path):
     settings = toy_world.SETTINGS | {"backbone": str(backbone_dir), "max_steps": 1, "learning_rate": 0.25}
     config, args = neighbourcap.load_recipe(output_dir=str(tmp_path), **settings)

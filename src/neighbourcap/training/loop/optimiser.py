@@ -52,20 +52,27 @@ class OptimiserChoice:
             kept = {heirs[old]: state for old, state in self.optimizer.state.items() if heirs[old].shape == old.shape}
             self.optimizer.state = defaultdict(dict, kept)
 
-    def build(self, model: nn.Module, args: Any, images: int, step: int) -> tuple[Optimizer, Any]:
+    def build(self, model: Any, args: Any, images: int, step: int) -> tuple[Optimizer, Any]:
         """The schedule is played up to `step`, so none needs to be stored."""
         kind, options = self.cls_and_kwargs or (AdamW, {"fused": True})
         decay = options.get("weight_decay", args.weight_decay)
-        groups = [
-            {"params": [weight for weight in model.parameters() if weight.ndim > 1], "weight_decay": decay},
-            {"params": [weight for weight in model.parameters() if weight.ndim <= 1], "weight_decay": 0.0},
-        ]
+        encoder = set(model.image_encoder.parameters()) if args.encoder_learning_rate else set()
+        groups = _groups([weight for weight in model.parameters() if weight not in encoder], decay)
+        if encoder:
+            groups += _groups(list(model.image_encoder.parameters()), decay, lr=args.encoder_learning_rate)
         optimizer = self.optimizer or kind(groups, **{"lr": args.learning_rate} | options)
         scheduler = self.scheduler or LambdaLR(optimizer, partial(learning_rate_factor, args, images))
         with warnings.catch_warnings(action="ignore"):  # torch expects the optimiser to step first
             for _ in range(getattr(scheduler, "last_epoch", 0), step):
                 scheduler.step()
         return optimizer, scheduler
+
+
+def _groups(weights: list[nn.Parameter], decay: float, **options: float) -> list[dict[str, Any]]:
+    return [
+        {"params": [weight for weight in weights if weight.ndim > 1], "weight_decay": decay, **options},
+        {"params": [weight for weight in weights if weight.ndim <= 1], "weight_decay": 0.0, **options},
+    ]
 
 
 def optimizer_state(optimizer: Optimizer) -> tuple[dict[str, Tensor], dict[str, Any]]:

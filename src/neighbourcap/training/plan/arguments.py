@@ -60,6 +60,7 @@ class CaptionTrainingArguments:
     neighbour_dropout: float = 0.1
     # Optimiser
     learning_rate: float = 2e-3
+    encoder_learning_rate: float | None = None
     lr_scheduler_type: str = "linear"
     warmup_ratio: float = 0.02
     warmup_steps: int = 0
