@@ -21,7 +21,7 @@ def making_many_objects() -> Iterator[None]:
 @contextmanager
 def importing_libraries() -> Iterator[None]:
     """For a command. Their objects stay to its end, so they are left out of all later searches for garbage too."""
-    is_first = "transformers" not in sys.modules
+    is_first = "torch" not in sys.modules
     with making_many_objects():
         yield
         if is_first:

@@ -99,12 +99,12 @@ def indexed_folders(reader: Reader, roots: Sequence[Path], on_error: Any) -> tup
 
 @making_many_objects()
 def _joined(folders: list[_Folder], width: int) -> tuple[IndexedPhotos, np.ndarray]:
-    photos, keys = IndexedPhotos(), bytearray()
+    photos, keys = IndexedPhotos(), np.empty((sum(len(folder.photos) for folder in folders), width), "<f2")
     for folder in (folder for folder in folders if folder.photos):
         names, companions, labels = zip(*folder.photos, strict=True)
-        keys += folder.keys
+        keys[len(photos) : len(photos) + len(names)] = np.frombuffer(folder.keys, keys.dtype).reshape(-1, width)
         photos.paths += [folder.shown + name for name in names]
         photos.companions += companions
         photos.labels += labels
         folder.keys = b""  # or all keys would be in memory twice
-    return photos, np.frombuffer(keys, "<f2").reshape(-1, width)
+    return photos, keys

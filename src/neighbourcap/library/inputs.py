@@ -15,7 +15,7 @@ from ..photos.raw_pairs import RawPairs
 from ..photos.region_files import is_region_file, region_entries
 
 logger = logging.getLogger(__name__)
-_SIDECAR_SUFFIXES = (".xmp", ".caption")  # a .txt file may be anything
+_SIDECAR_SUFFIXES = (".xmp", ".txt", ".caption")
 is_folder = os.path.isdir  # Path.is_dir raises where permission is missing
 
 AnyPaths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]

@@ -16,8 +16,9 @@ from ..errors import DataError, SettingError
 from ..memory.memory import NeighbourMemory
 from ..memory.names.background import Whitening
 from ..models.stored_files import open_memory
-from ..photos.text_tower import TextTower
+from ..photos.acceleration.siglip_text import MappedTextTower
 from ..starting import making_many_objects
+from ..storage import naming_damage
 from .folder_index import IndexedPhotos, indexed_folders
 from .indexing import indexed_keys
 from .inputs import AnyPaths, Input, check_paths, each_input, is_folder, paths_of
@@ -197,7 +198,13 @@ class PhotoIndex:
         return self.reader.key_of(*self.reader.extract([self.reader.prepare(photo)]))
 
     @cached_property
-    def _tower(self) -> TextTower:
+    def _tower(self) -> Any:
+        if files := MappedTextTower.files(self._extractor.spec, self._extractor.access):
+            with naming_damage(f"The backbone in {Path(files[0]).parent}"):
+                return MappedTextTower(*files)
+        with making_many_objects():
+            from ..photos.text_tower import TextTower
+
         return TextTower(self._extractor, "A search by words needs", for_few_texts=True)
 
     def _vector_of(self, words: str) -> np.ndarray:

@@ -1,4 +1,7 @@
-"""The frozen backbone. It is no part of a model's weights, and is loaded only when a photo needs it."""
+"""The frozen backbone. It is no part of a model's weights, and is loaded only when a photo needs it.
+
+So is transformers, here and in the modules that this imports, which spares a search of known photos three seconds.
+"""
 
 import copy
 import threading
@@ -15,9 +18,6 @@ from PIL import Image
 from safetensors import SafetensorError
 from torch import Tensor
 from torch.nn import functional as F
-from transformers import AutoConfig
-from transformers.utils import logging as transformers_logging
-from transformers.utils.hub import cached_file
 
 from ..checksums import add_checksums, check_tensors
 from ..errors import ImageError, MissingExtraError, NeighbourcapError, SettingError, StorageError
@@ -59,6 +59,8 @@ class RegionExtractor:
         cls, name: str, *, grid: int, pooled: bool, revision: str | None = None, **preprocessing: Any
     ) -> "RegionExtractor":
         """Pin a backbone's revision, and run it once to learn its width."""
+        from transformers.utils.hub import cached_file
+
         with naming_backbone(name):
             if (found := cached_file(name, "config.json", revision=revision)) is None:
                 raise OSError("it has no config.json.")
@@ -112,6 +114,9 @@ class RegionExtractor:
         return self._backbone
 
     def _load(self) -> Any:
+        from transformers import AutoConfig
+        from transformers.utils.hub import cached_file
+
         name, revision, is_int8 = str(self._source), str(self.spec.revision), self.spec.wants_int8 and has_int8()
         is_published = name == self.spec.backbone and not Path(name).is_dir()  # so its revision stands for its weights
         with naming_backbone(name), quiet_transformers():
@@ -201,6 +206,8 @@ def to_half(regions: Tensor) -> Tensor:
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
     """Hide progress bars for small files, and the report on the text tower that is skipped on purpose."""
+    from transformers.utils import logging as transformers_logging
+
     verbosity = transformers_logging.get_verbosity()
     transformers_logging.set_verbosity_error()
     # The switch for progress bars would hide those of downloads too.

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from transformers import AutoModel, AutoModelForObjectDetection
 
 from ..errors import SettingError
 from ..registry import Registry
@@ -21,6 +20,8 @@ class BackboneFamily:
     """Reads any transformers model that gives patch tokens or a feature map. Subclass it for others."""
 
     def load(self, name: str, config: Any, **options: Any) -> nn.Module:
+        from transformers import AutoModel
+
         tower = getattr(config, "vision_config", None) or config
         if getattr(tower, "mask_ratio", 0):  # a masked autoencoder would hide random patches
             tower = copy.deepcopy(tower)
@@ -63,6 +64,8 @@ class DetectorFamily(BackboneFamily):
     """DETR and its relatives: a region is the decoder's output for one object query."""
 
     def load(self, name: str, config: Any, **options: Any) -> nn.Module:
+        from transformers import AutoModelForObjectDetection
+
         return AutoModelForObjectDetection.from_pretrained(name, config=config, **options)
 
     def run(self, model: Any, pixel_values: Tensor) -> BackboneOutput:

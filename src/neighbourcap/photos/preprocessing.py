@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-import transformers
 from torch import Tensor
 
 from ..errors import SettingError
@@ -15,13 +14,17 @@ _SPARE_DETAIL = 1.5
 
 def published_preprocessing(backbone: str, **hub_options: Any) -> dict[str, Any]:
     """The backbone's own settings. They are kept as published, so a library upgrade changes no fingerprint."""
-    settings, _ = transformers.ImageProcessingMixin.get_image_processor_dict(backbone, **hub_options)
+    from transformers import ImageProcessingMixin
+
+    settings, _ = ImageProcessingMixin.get_image_processor_dict(backbone, **hub_options)
     legacy_type = settings.pop("feature_extractor_type", "").replace("FeatureExtractor", "ImageProcessor")
     settings["image_processor_type"] = settings.get("image_processor_type", legacy_type).removesuffix("Fast")
     return {key: value for key, value in settings.items() if key not in ("processor_class", "auto_map")}
 
 
 def build_image_processor(settings: dict[str, Any]) -> Any:
+    import transformers
+
     name = str(settings.get("image_processor_type"))
     found = getattr(transformers, f"{name}Pil", None) or getattr(transformers, name, None)
     if not (isinstance(found, type) and issubclass(found, transformers.ImageProcessingMixin)):

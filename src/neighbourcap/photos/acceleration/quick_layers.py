@@ -1,7 +1,7 @@
 """Stand-ins for a frozen backbone's layers that give the same values sooner on a CPU."""
 
 from torch import Tensor, nn
-from transformers.activations import GELUTanh
+from torch.nn import functional as F
 
 from .products import linear
 from .switch import is_enabled
@@ -14,9 +14,9 @@ class QuickLinear(nn.Linear):
         return linear(inputs, self.weight, self.bias)
 
 
-class QuickGELU(GELUTanh):
+class QuickGELU(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
-        return gelu(inputs) if inputs.is_cpu else super().forward(inputs)
+        return gelu(inputs) if inputs.is_cpu else F.gelu(inputs, approximate="tanh")
 
 
 def gelu(inputs: Tensor) -> Tensor:
@@ -26,6 +26,8 @@ def gelu(inputs: Tensor) -> Tensor:
 
 def quicken(backbone: nn.Module) -> None:
     """Only the classes change, so the weights keep their names and are saved as before."""
+    from transformers.activations import GELUTanh
+
     if not is_enabled():
         return
     for module in backbone.modules():

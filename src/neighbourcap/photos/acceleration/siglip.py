@@ -3,13 +3,13 @@
 import os
 from functools import reduce
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 from huggingface_hub import constants
 from torch import Tensor, nn
 from torch.nn import functional as F
-from transformers.modeling_outputs import BaseModelOutput, BaseModelOutputWithPooling
 
 from ...storage import digest_json
 from .graph import Node, constant, exact_linear, int8_linear, int8_linear_of_gelu, normed, ops, reshaped
@@ -49,11 +49,11 @@ class QuickSiglip(nn.Module):
     def store(self, revision: str) -> None:
         self.compiled.save(_file(revision))
 
-    def forward(self, pixel_values: Tensor) -> BaseModelOutputWithPooling:
+    def forward(self, pixel_values: Tensor) -> SimpleNamespace:
         side = self.config.patch_size
         patches = pixel_values.unfold(2, side, side).unfold(3, side, side).permute(0, 2, 3, 1, 4, 5).flatten(3)
         hidden, pooled = zip(*map(self.compiled, patches.flatten(1, 2).split(1)), strict=True)
-        return BaseModelOutputWithPooling(last_hidden_state=torch.cat(hidden), pooler_output=torch.cat(pooled))
+        return SimpleNamespace(last_hidden_state=torch.cat(hidden), pooler_output=torch.cat(pooled))
 
 
 class QuickEncoder(nn.Module):
@@ -70,8 +70,8 @@ class QuickEncoder(nn.Module):
         config = encoder.config if type(encoder).__name__ == "SiglipEncoder" else None
         return config is not None and config.hidden_act == "gelu_pytorch_tanh" and config.hidden_size % _BLOCK == 0
 
-    def forward(self, inputs_embeds: Tensor, **_: Any) -> BaseModelOutput:
-        return BaseModelOutput(last_hidden_state=torch.cat([self._compiled(one)[0] for one in inputs_embeds.split(1)]))
+    def forward(self, inputs_embeds: Tensor, **_: Any) -> SimpleNamespace:
+        return SimpleNamespace(last_hidden_state=torch.cat([self._compiled(one)[0] for one in inputs_embeds.split(1)]))
 
 
 def _file(revision: str) -> Path:
