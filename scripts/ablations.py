@@ -7,35 +7,38 @@ import argparse
 import gzip
 import json
 import time
-import zlib
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
-from unittest import mock
 
 import numpy as np
+import torch
 from datasets import concatenate_datasets
+from workloads.probes import probed
 
 import neighbourcap
 from neighbourcap.captioning.evaluation import cached_splits, predict
+from neighbourcap.data.collator import Collator
+from neighbourcap.data.neighbours import remember
 from neighbourcap.data.processes import Processes
 from neighbourcap.models.ensemble import load_captioner
 from neighbourcap.models.search.search import PLAIN_SEARCH
 from neighbourcap.storage import atomic_path, read_json, write_json
+from neighbourcap.text.caption_encoder import IGNORED_LABEL
 from neighbourcap.training.run_folder import SCORES_FILE
 
 STAGES = ("xe", "scst")
-RESAMPLES = 2000
+RESAMPLES, BATCH = 2000, 50
 
-# What changes from the papers' recipes. Each schedule keeps its shape, so the rate falls as often in fewer epochs.
+# What changes from the papers' recipes. Without the norm and the encoder's lower rate, the refiner ends up constant.
 SMALL = {"backbone": "google/siglip2-base-patch16-224", "image_processing": {}, "region_grid": 4}
-SMALL |= {"pooled_region": False, "standardise_regions": True, "regions_per_neighbour": 4}
-SMALL |= {"embedding_size": 128, "hidden_size": 192, "attention_size": 64, "share_embeddings": True, "dropout": 0}
-SMALL |= {"global_batch_size": 16, "num_train_epochs": 2, "learning_rate": 4e-3}
-SMALL_FIRST = SMALL | {"node_size": 64, "refiner_heads": 2, "lr_decay_epochs": 2 / 10}
-SMALL_SECOND = SMALL | {"lr_decay_epochs": 2 / 15}
+SMALL |= {"pooled_region": False, "standardise_regions": True, "region_norm": True, "regions_per_neighbour": 4}
+SMALL |= {"embedding_size": 128, "hidden_size": 192, "attention_size": 64, "share_embeddings": True, "dropout": 0.1}
+SMALL |= {"global_batch_size": 16, "num_train_epochs": 5, "learning_rate": 4e-3, "encoder_learning_rate": 1e-3}
+SMALL |= {"lr_scheduler_type": "linear", "warmup_ratio": 0.03}
+SMALL_FIRST = SMALL | {"node_size": 64, "refiner_heads": 2, "neighbour_caption_tokens": 12}
 SMALL_SCST = {"global_batch_size": 32, "per_device_train_batch_size": 32, "num_train_epochs": 0.5}
-SMALL_SCST |= {"learning_rate": 4e-4, "scst_temperature": 0.5}  # so young a model gets worse at a temperature of 1
+SMALL_SCST |= {"learning_rate": 4e-4, "encoder_learning_rate": 1e-4, "lr_scheduler_type": "linear"}
+SMALL_SCST |= {"scst_temperature": 0.5}  # so young a model gets worse at a temperature of 1
 
 
 class Row(NamedTuple):
@@ -44,19 +47,26 @@ class Row(NamedTuple):
     seeds: int = 1
     settings: dict[str, Any] = {}  # noqa: RUF012
     stages: tuple[str, ...] = STAGES
-    random_neighbours: bool = False
+    probes: tuple[str, ...] = ()
     model_of: str | None = None  # the row whose models it uses
+    decoding: dict[str, Any] = {}  # noqa: RUF012
 
 
-XE = ("xe",)
+XE, LAYER, ONE = ("xe",), {"refiner_norm": "layer"}, {"num_neighbours": 1}
+CONSENSUS = {"consensus": True, "num_beams": 10}
 ROWS = {
     "fc": Row("paper-fc", seeds=3),
     "fc-projected": Row("paper-updown", ("fc",), 3, {"decoder_type": "fc"}),  # fc-aia without its refiner
     "fc-aia": Row("paper-fc-aia", ("fc", "fc-projected"), 3),
-    "fc-aia-random": Row("paper-fc-aia", ("fc-aia",), 3, stages=XE, random_neighbours=True),
-    "fc-aia-swapped": Row("paper-fc-aia", ("fc-aia",), 3, stages=XE, random_neighbours=True, model_of="fc-aia"),
-    "fc-layer": Row("paper-fc-aia", ("fc", "fc-projected", "fc-aia"), 3, {"refiner_norm": "layer"}, XE),
-    "fc-layer-swapped": Row("paper-fc-aia", ("fc-layer",), 3, stages=XE, random_neighbours=True, model_of="fc-layer"),
+    "fc-aia-random": Row("paper-fc-aia", ("fc-aia",), 3, stages=XE, probes=("random",)),
+    "fc-aia-swapped": Row("paper-fc-aia", ("fc-aia",), 3, stages=XE, probes=("random",), model_of="fc-aia"),
+    "fc-aia-consensus": Row("paper-fc-aia", ("fc-aia",), 3, stages=XE, model_of="fc-aia", decoding=CONSENSUS),
+    "fc-aia-told": Row("paper-fc-aia", ("fc-aia",), 1, ONE, XE, ("itself",)),
+    "fc-layer": Row("paper-fc-aia", ("fc-projected",), 1, LAYER, XE),
+    "fc-layer-swapped": Row("paper-fc-aia", ("fc-layer",), stages=XE, probes=("random",), model_of="fc-layer"),
+    "fc-open": Row("paper-fc-aia", ("fc-projected",), 3, LAYER, XE, ("open",)),
+    "fc-open-swapped": Row("paper-fc-aia", ("fc-open",), stages=XE, probes=("open", "random"), model_of="fc-open"),
+    "fc-open-told": Row("paper-fc-aia", ("fc-projected",), 1, LAYER | ONE, XE, ("open", "itself")),
     "updown": Row("paper-updown"),
     "updown-aia": Row("paper-updown-aia", ("updown",)),
     "regions": Row("paper-attribute", settings={"attribute_variant": "regions"}, stages=XE),
@@ -65,25 +75,10 @@ ROWS = {
 }
 
 
-def random_search(memory: Any, keys: np.ndarray, count: int, exclude: Any = None) -> tuple[np.ndarray, np.ndarray]:
-    """In place of `NeighbourMemory.search`: each photo gets its own fixed draw, and never itself."""
-    rows = np.full((len(keys), count), -1)
-    for query, key in enumerate(keys):
-        drawn = np.random.default_rng(zlib.crc32(key.tobytes())).permutation(len(memory))[: count + 1]
-        others = [row for row in drawn if not exclude or memory.image_ids[row] != exclude[query].image_id][:count]
-        rows[query, : len(others)] = others
-    return rows, np.where(rows < 0, np.inf, 1).astype(np.float32)
-
-
-def neighbours_for(row: Row) -> AbstractContextManager[Any]:
-    chance = mock.patch.object(neighbourcap.NeighbourMemory, "search", random_search)
-    return chance if row.random_neighbours else nullcontext()
-
-
 def settings_of(row: Row, stage: str, args: argparse.Namespace) -> dict[str, Any]:
     if stage == "scst":
         return ({} if args.full else SMALL_SCST) | dict(args.set_scst)
-    small = {} if args.full else SMALL_SECOND if row.recipe == "paper-attribute" else SMALL_FIRST
+    small = {} if args.full else SMALL if row.recipe == "paper-attribute" else SMALL_FIRST
     if row.recipe == "paper-fc":  # it reads the regions as they are
         small = {name: value for name, value in small.items() if name != "node_size"}
     if not row.recipe.endswith("-aia"):
@@ -103,8 +98,8 @@ def trained(name: str, seed: int, stage: str, data: Any, args: argparse.Namespac
             config, training = None, neighbourcap.load_recipe("paper-scst", **start | settings)[1]
         # The small runs keep their last step, so that every row has had equally many and validation chooses nothing.
         validation = data["validation"] if args.full else None
-        trainer = neighbourcap.CaptionTrainer(config, training, data["train"], validation)
-        with neighbours_for(row):
+        with probed(row.probes):
+            trainer = neighbourcap.CaptionTrainer(config, training, data["train"], validation)
             trainer.train(resume_from_checkpoint=True)
     return load_captioner(folder)
 
@@ -117,6 +112,18 @@ def held_out(data: Any, args: argparse.Namespace) -> Any:
     return concatenate_datasets([data[split] for split in args.splits])
 
 
+@torch.no_grad()
+def held_out_loss(model: Any, split: Any) -> float:
+    """The cross-entropy for each word of people's captions, which is far less noisy than CIDEr."""
+    collator, rng, total, words = Collator(model, split, 0, 0), np.random.default_rng(0), 0.0, 0
+    for start in range(0, len(split), BATCH):
+        rows = range(len(split))[start : start + BATCH]
+        inputs = collator.images(rows, rng) | collator.captions(collator.references(rows), 5, rng)
+        count = int((inputs["labels"][:, 1:] != IGNORED_LABEL).sum())
+        total, words = total + count * float(model.eval()(**inputs, output_logits=False).loss), words + count
+    return total / words
+
+
 def fill_in(name: str, seed: int, data: Any, args: argparse.Namespace) -> None:
     row = ROWS[name]
     for stage in (stage for stage in row.stages if stage in args.stages):
@@ -125,21 +132,27 @@ def fill_in(name: str, seed: int, data: Any, args: argparse.Namespace) -> None:
             model = trained(row.model_of or name, seed, stage, data, args)
             processes = Processes.alone(model=model)
             splits = cached_splits(model.to(processes.device), held_out(data, args), None, processes)
-            with neighbours_for(row):
-                captions = predict(model, splits, processes, 50, **PLAIN_SEARCH).captions
-            content = {"cpu_seconds": round(time.process_time() - began), "captions": captions}
+            if "itself" in row.probes:
+                model.memory = remember(model.memory, splits[0], args.output_dir / f"{name}-{seed}" / "told")
+            with probed(row.probes):
+                captions = predict(model, splits, processes, BATCH, **PLAIN_SEARCH | row.decoding).captions
+                loss = round(held_out_loss(model, splits[0]), 4)
+            content = {"cpu_seconds": round(time.process_time() - began), "loss": loss, "captions": captions}
             with atomic_path(file) as partial:
                 partial.write_bytes(gzip.compress(json.dumps(content).encode(), mtime=0))
 
 
-def ciders(name: str, stage: str, references: dict[str, Any], args: argparse.Namespace) -> dict[int, np.ndarray]:
-    """For each finished seed, every photo's CIDEr."""
+def finished(name: str, stage: str, args: argparse.Namespace) -> dict[int, dict[str, Any]]:
+    files = {seed: captions_file(name, seed, stage, args) for seed in range(1, ROWS[name].seeds + 1)}
+    return {seed: json.loads(gzip.decompress(file.read_bytes())) for seed, file in files.items() if file.exists()}
+
+
+def ciders(runs: dict[int, dict[str, Any]], references: dict[str, Any]) -> dict[int, np.ndarray]:
+    """For each seed, every photo's CIDEr."""
     found = {}
-    for seed in range(1, ROWS[name].seeds + 1):
-        if (file := captions_file(name, seed, stage, args)).exists():
-            captions = json.loads(gzip.decompress(file.read_bytes()))["captions"]
-            each = neighbourcap.score_captions(captions, references, metrics=["cider"], per_image=True)["per_image"]
-            found[seed] = np.array([each[image]["cider"] for image in sorted(each)])
+    for seed, run in runs.items():
+        each = neighbourcap.score_captions(run["captions"], references, metrics=["cider"], per_image=True)["per_image"]
+        found[seed] = np.array([each[image]["cider"] for image in sorted(each)])
     return found
 
 
@@ -157,19 +170,21 @@ def rounded(values: Any) -> Any:
 
 def all_scores(scored: Any, args: argparse.Namespace) -> dict[str, dict[str, Any]]:
     references = dict(zip(map(str, scored["image_id"]), scored["captions"], strict=True))
-    each = {(name, stage): ciders(name, stage, references, args) for name in ROWS for stage in STAGES}
+    runs = {(name, stage): finished(name, stage, args) for name in ROWS for stage in STAGES}
+    each = {key: ciders(own, references) for key, own in runs.items()}
     scores: dict[str, dict[str, Any]] = {}
     for (name, stage), own in each.items():
         if seeds := [photos.mean() for photos in own.values()]:
             others = [other for other in ROWS[name].against if own.keys() & each[other, stage].keys()]
             against = {other: difference(own, each[other, stage]) for other in others}
-            result = {"cider": rounded(np.mean(seeds)), "seeds": rounded(seeds), "against": against}
+            losses = [run["loss"] for run in runs[name, stage].values()]
+            result = {"cider": rounded(np.mean(seeds)), "seeds": rounded(seeds), "losses": losses, "against": against}
             scores.setdefault(name, {})[stage] = result
     return scores
 
 
 def table(scores: dict[str, dict[str, Any]]) -> str:
-    lines = [["Row", "Stage", "CIDEr", "Each seed", "Differences, with 95% intervals"], ["---"] * 5]
+    lines = [["Row", "Stage", "CIDEr", "Each seed", "Loss", "Differences, with 95% intervals"], ["---"] * 6]
     for name, stages in scores.items():
         for stage, own in stages.items():
             gaps = (
@@ -177,7 +192,7 @@ def table(scores: dict[str, dict[str, Any]]) -> str:
                 for other, gap in own["against"].items()
             )
             seeds = ", ".join(f"{seed:.1f}" for seed in own["seeds"])
-            lines.append([name, stage, f"{own['cider']:.1f}", seeds, "; ".join(gaps)])
+            lines.append([name, stage, f"{own['cider']:.1f}", seeds, f"{np.mean(own['losses']):.3f}", "; ".join(gaps)])
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 

@@ -68,6 +68,7 @@ def test_the_manual_gives_every_score_of_the_papers_comparison():
 @needs_data
 def test_the_comparisons_captions_give_its_scores(tmp_path, monkeypatch):
     results = shutil.copytree(COMPARISON, tmp_path / "results", ignore=shutil.ignore_patterns("scores.json"))
+    monkeypatch.syspath_prepend(ROOT / "scripts")
     monkeypatch.setattr("sys.argv", ["ablations.py", str(DATA / "coco-6k"), "--output_dir", str(tmp_path), "--only"])
     runpy.run_path(str(ROOT / "scripts/ablations.py"), run_name="__main__")
     assert (results / "scores.json").read_bytes() == (COMPARISON / "scores.json").read_bytes()

@@ -9,9 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import neighbourcap
 from neighbourcap.memory.memory import Identity
+from neighbourcap.models.image_encoder import ImageEncoder
+from neighbourcap.models.neighbours import Neighbours
 from neighbourcap.text.words import caption_words
 from neighbourcap.training.loop.stepper import Stepper
 
@@ -38,6 +41,7 @@ def test_every_script_still_finds_what_it_imports(name, script, monkeypatch):
 
 
 def test_the_papers_comparison_goes_on_where_it_stopped(script, toy_dir, backbone_dir, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(SCRIPTS)
     command = ["ablations.py", toy_dir, "--output_dir", tmp_path, "--seeds", 1, "--set_scst", "max_steps=1"]
     command += ["--set", f"backbone={backbone_dir}", "max_steps=2", "hidden_size=24", "min_word_count=1", "--only"]
     steps, step = [], Stepper.step
@@ -55,11 +59,40 @@ def test_the_controls_neighbours_are_random_and_never_the_photo_itself(aia_dir, 
     monkeypatch.syspath_prepend(SCRIPTS)
     ablations, memory = import_module("ablations"), neighbourcap.NeighbourMemory.load(aia_dir / "memory")
     query = np.stack([entry.key for entry in memory]), 9, [Identity(entry.image_id) for entry in memory]
-    with ablations.neighbours_for(ablations.ROWS["fc-aia-random"]):
+    with ablations.probed(["random"]):
         drawn, _ = memory.search(*query)
     assert all(len(set(rows) - {own, -1}) == 9 for own, rows in enumerate(drawn))
     shared = [len(set(rows) & set(nearest)) for rows, nearest in zip(drawn, memory.search(*query)[0], strict=True)]
     assert np.mean(shared) == pytest.approx(9 * 9 / 39, abs=0.6)
+
+
+def test_a_told_model_gets_the_photo_itself_as_its_neighbour(aia_dir, monkeypatch):
+    monkeypatch.syspath_prepend(SCRIPTS)
+    memory = neighbourcap.NeighbourMemory.load(aia_dir / "memory")
+    keys, identities = zip(*((entry.key, Identity(entry.image_id)) for entry in memory), strict=True)
+    with import_module("ablations").probed(["itself"]):
+        assert memory.search(np.stack(keys), 1, identities)[0][:, 0].tolist() == [*range(len(keys))]
+
+
+def test_an_open_refiner_hears_the_neighbours_captions_from_the_start(aia_dir, monkeypatch):
+    monkeypatch.syspath_prepend(SCRIPTS)
+    config = neighbourcap.pipeline(aia_dir).model.config
+    config.refiner_norm, config.refiner_layers = "layer", 3
+
+    @torch.no_grad()
+    def moved_by_other_captions():
+        torch.manual_seed(0)
+        encoder, embed = ImageEncoder(config).eval(), torch.nn.Embedding(20, config.embedding_size)
+        regions, mask = torch.randn(8, 3, 5, config.region_size), torch.ones(8, 3, 5, dtype=torch.bool)
+        first, second = (
+            encoder(regions[:, 0], mask[:, 0], Neighbours(regions[:, 1:], mask[:, 1:], ids), embed)[1]
+            for ids in torch.randint(4, 20, (2, 8, 2, 5, 6))
+        )
+        return (first - second).std() / first.std()
+
+    with import_module("ablations").probed(["open"]):
+        opened = moved_by_other_captions()
+    assert opened > 5 * moved_by_other_captions() > 0
 
 
 def test_a_card_is_written_once_for_one_model(script, toy_dir, toy_data, model_dir, attribute_dir, tmp_path):

@@ -1,1 +1,1 @@
-"""What `benchmark.py` times."""
+"""What `benchmark.py` times, and the probes of `ablations.py`."""

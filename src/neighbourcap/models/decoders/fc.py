@@ -20,7 +20,7 @@ class FCDecoder(Decoder):
         self.recurrent = LoopLinear(config.hidden_size, 5 * config.hidden_size, bias=False)
         # It sees the image only once, so that starts as loud as a word, and the forget gates start open.
         nn.init.normal_(self.image_embedding.weight, std=2 * config.item_size**-0.5)
-        nn.init.constant_(self.word_projection.bias[config.hidden_size : 2 * config.hidden_size], 2.0)
+        nn.init.constant_(self.word_projection.bias[config.hidden_size : 2 * config.hidden_size], 4.0)
 
     def prepare(self, image: Nodes, summary: Tensor) -> Context:
         gates = self.word_projection(self.image_embedding(summary))
