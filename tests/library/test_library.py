@@ -10,6 +10,7 @@ from photo_library import EMBED, KINDS, TXT, XMP, XMP_KINDS, describe, draw, ite
 from PIL import Image
 
 from neighbourcap.errors import ImageError, MissingExtraError, SettingError
+from neighbourcap.library.by_hand import take_back, write_by_hand
 from neighbourcap.library.library import PhotoText
 
 pytestmark = [needs_exiftool, pytest.mark.usefixtures("one_exiftool")]
@@ -280,18 +281,18 @@ def test_a_caption_by_hand_is_kept_and_can_be_undone(photo, kind):
     with library_for(photo, **options) as library:
         assert library.read(item) is None
         for caption in ("First.", "Second."):
-            library.write_by_hand(item, caption)
-        library.take_back(item, "Second.", None)
+            write_by_hand(library, item, caption)
+        take_back(library, item, "Second.", None)
         assert (list(photo.parent.glob("a.*")), photo.read_bytes()) == ([photo], before)
 
         run(photo, **options)
         ours = library.read(item)
         assert ours == PhotoText("A dog.", ["dog"], is_ours=True)
-        library.write_by_hand(item, "A dog.", {"keywords": ["dog"], "names": [{"name": "Rex"}]})
+        write_by_hand(library, item, "A dog.", {"keywords": ["dog"], "names": [{"name": "Rex"}]})
         run(photo, "A cat.", ["cat"], **options, renew=True, if_captioned="replace")
         assert library.read(item) == PhotoText("A dog.", ["dog"], is_ours=False)
         assert stored(photo, kind).startswith("ohwx A dog.")
-        library.take_back(item, "A dog.", None)
+        take_back(library, item, "A dog.", None)
         assert library.read(item) == ours
 
 
@@ -302,9 +303,9 @@ def test_taking_back_a_review_gives_each_file_of_a_pair_its_own_caption(photo):
         edit(sidecar, f"-XMP-dc:Description=Of {sidecar.name}")
     with library_for(photo, **XMP) as library:
         previous = library.read(item)
-        library.write_by_hand(item, "Both.")
+        write_by_hand(library, item, "Both.")
         assert [*map(description, sidecars)] == ["Both."] * 2
-        library.take_back(item, "Both.", previous)
+        take_back(library, item, "Both.", previous)
     assert [*map(description, sidecars)] == ["Of a.jpg.xmp", "Of a.CR2.xmp"]
 
 

@@ -13,33 +13,29 @@ from typing import Any, Self
 
 from tqdm import tqdm
 
-from ..errors import DataError, ImageError, SettingError, unknown_choice
+from ..errors import DataError, ImageError, unknown_choice
 from ..photos.folders import managed_folder_of
 from ..photos.metadata.fields import plain
-from ..photos.metadata.mark import BY_HAND, Origin
 from ..photos.metadata.reading import PhotoReader
 from ..photos.metadata.texts import Texts
-from ..photos.metadata.xmp import NOT_XML
-from ..text.caption_limits import MAX_CAPTION_CHARACTERS
 from . import runs
 from .darktable import edited_in_darktable
-from .deciding import Writing, keywords_of
+from .deciding import Writing
 from .inputs import Input, each_input, is_folder
 from .inside_photo import ADVICE, InsidePhoto
-from .keyword_edits import NO_EDITS, KeywordEdits, Keywords, keywords_in, with_edited_keywords
-from .merging import marked, with_our_keywords
+from .keyword_edits import Keywords, keywords_in
+from .merging import marked
 from .photo import Photo, Target
 from .photo_finder import EMBED, PLACES, TEXT_SIDECARS, XMP, PhotoFinder
 from .replacing import ChangedMeanwhileError, Replacement, left_alone
 from .sink import Row
-from .undoing import Change, before_review, changes_between, put_back, taken_back
+from .undoing import Change, changes_between
 
 logger = logging.getLogger(__name__)
 SIDECARS = (XMP, *TEXT_SIDECARS)
 WRITERS = 4  # they mostly wait, for the disk or for ExifTool
 _TRIES = 3
 Decide = Callable[[Photo, Target], Texts]
-Edits = tuple[KeywordEdits, KeywordEdits]  # as they were, and as they are to be
 
 
 @dataclass(frozen=True)
@@ -165,62 +161,6 @@ class Library:
             return None
         caption = target.caption.removeprefix(self.writing.lead_for(target))
         return PhotoText(caption, target.texts.keywords, not target.own_words, target.caption)
-
-    def write_by_hand(
-        self, item: Input, caption: str, row: Row | None = None, edits: Edits = (NO_EDITS, NO_EDITS)
-    ) -> None:
-        """Store a person's caption, which no later run replaces. The keywords of `row` go with it, if wanted."""
-        if not 0 < len(caption := NOT_XML.sub(" ", caption).strip()) <= MAX_CAPTION_CHARACTERS:
-            raise SettingError(f"A caption must have between 1 and {MAX_CAPTION_CHARACTERS:,} characters.")
-        said = [each for each in (row or {}).get("names") or () if each["name"].casefold() in caption.casefold()]
-
-        def reviewed(photo: Photo, target: Target) -> Texts:
-            lead, origin = self.writing.lead_for(target), Origin("", photo.picture)
-            bare, gets_keywords = caption.removeprefix(lead), bool(row and self.writing.keywords)
-            new = target.captioned(target.start(gets_keywords or edits[0] != edits[1]), lead + bare, lead + bare, bare)
-            if row and gets_keywords:
-                new = self.writing.with_keywords(new, target, origin, keywords_of({**row, "names": said}))
-            new = with_edited_keywords(new, *edits)
-            return marked(
-                new,
-                mode=BY_HAND,
-                prefix=lead,
-                caption_origin=origin,
-                writer="",
-                before_review=before_review(target.texts),
-            )
-
-        self.change(item, reviewed)
-
-    def take_back(
-        self,
-        item: Input,
-        caption: str,
-        previous: PhotoText | None,
-        edits: KeywordEdits = NO_EDITS,
-        had_keywords: bool = True,
-    ) -> None:
-        """Each file that holds this caption by hand gets back its own. `previous` is for one that doesn't know it.
-
-        Our keywords go too, unless the photo had some before.
-        """
-
-        def earlier(_: Photo, target: Target) -> Texts:
-            texts, lead = target.texts, self.writing.lead_for(target)
-            if not PhotoText(texts.caption.removeprefix(lead), [], False, texts.caption).says(caption):
-                return texts
-            texts = with_edited_keywords(texts, edits, NO_EDITS)
-            if not had_keywords and target.mark.keywords_origin:
-                texts = marked(with_our_keywords(texts, (), ()), keywords_origin=None, spared=())
-            if target.mark.before_review:
-                return taken_back(texts)
-            return put_back(
-                texts,
-                previous.as_stored or lead + previous.caption if previous else "",
-                bool(previous and previous.is_ours),
-            )
-
-        self.change(item, earlier)
 
     def change(self, item: Input, decide: Decide, photo: Photo | None = None) -> list[Change]:
         """Write what `decide` makes of each of the photo's files. One that must be left alone doesn't stop the rest."""

@@ -4,6 +4,7 @@ from exif import edit, needs_exiftool
 from photo_library import library_for
 
 from neighbourcap.errors import DataError
+from neighbourcap.library.by_hand import write_by_hand
 from neighbourcap.library.inputs import Input
 
 pytestmark = needs_exiftool
@@ -42,7 +43,7 @@ def test_our_own_captions_count_unless_they_are_left_out(tmp_path, where, caplog
     ours, corrected = (Input(str(file), file.stem, file) for file in sorted(tmp_path.iterdir()))
     with library_for(tmp_path, **where, keywords=True, prefix="ohwx") as texts:
         texts.store([(item, {"caption": "A dog.", "keywords": ["dog"]}) for item in (ours, corrected)])
-        texts.write_by_hand(corrected, "A cat.")
+        write_by_hand(texts, corrected, "A cat.")
     assert read_captions(tmp_path) == ({"a.png": ["ohwx A dog."], "b.png": ["ohwx A cat."]}, [])
     assert "1 captions are as `neighbourcap caption` wrote them" in caplog.text
     assert read_captions(tmp_path, skip_unedited=True) == ({"b.png": ["ohwx A cat."]}, [])

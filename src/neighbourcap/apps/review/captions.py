@@ -8,6 +8,7 @@ from typing import Any
 
 from ...captioning.pipeline import CaptionPipeline
 from ...errors import DataError, SettingError
+from ...library.by_hand import take_back, write_by_hand
 from ...library.captioning import flags_to_remember
 from ...library.deciding import Writing, keywords_of
 from ...library.inputs import Input, find_inputs
@@ -156,10 +157,10 @@ class Captions:
             elif new and place in after:
                 edits = (old.keywords if old and place in before else NO_EDITS, new.keywords)
                 row = _row_for(photo, new) if photo and (place["previous"] or {}).get("is_ours", True) else None
-                library.write_by_hand(item, new.caption, row, edits)
+                write_by_hand(library, item, new.caption, row, edits)
             elif old:
                 previous = place["previous"] and PhotoText(**place["previous"])
-                library.take_back(item, old.caption, previous, old.keywords, place.get("had_keywords", True))
+                take_back(library, item, old.caption, previous, old.keywords, place.get("had_keywords", True))
         return is_complete
 
     def _teach(self, item: Input | None, old: Review | None, new: Review | None) -> None:
