@@ -53,18 +53,20 @@ class Row(NamedTuple):
 
 
 XE, LAYER, ONE = ("xe",), {"refiner_norm": "layer"}, {"num_neighbours": 1}
-CONSENSUS = {"consensus": True, "num_beams": 10}
+WIDE = {"num_beams": 10}
+CONSENSUS = WIDE | {"consensus": True}
 ROWS = {
     "fc": Row("paper-fc", seeds=3),
     "fc-projected": Row("paper-updown", ("fc",), 3, {"decoder_type": "fc"}),  # fc-aia without its refiner
     "fc-aia": Row("paper-fc-aia", ("fc", "fc-projected"), 3),
     "fc-aia-random": Row("paper-fc-aia", ("fc-aia",), 3, stages=XE, probes=("random",)),
     "fc-aia-swapped": Row("paper-fc-aia", ("fc-aia",), 3, stages=XE, probes=("random",), model_of="fc-aia"),
+    "fc-aia-wide": Row("paper-fc-aia", ("fc-aia",), 3, stages=XE, model_of="fc-aia", decoding=WIDE),
     "fc-aia-consensus": Row("paper-fc-aia", ("fc-aia",), 3, stages=XE, model_of="fc-aia", decoding=CONSENSUS),
     "fc-aia-told": Row("paper-fc-aia", ("fc-aia",), 1, ONE, XE, ("itself",)),
     "fc-layer": Row("paper-fc-aia", ("fc-projected",), 1, LAYER, XE),
     "fc-layer-swapped": Row("paper-fc-aia", ("fc-layer",), stages=XE, probes=("random",), model_of="fc-layer"),
-    "fc-open": Row("paper-fc-aia", ("fc-projected",), 3, LAYER, XE, ("open",)),
+    "fc-open": Row("paper-fc-aia", ("fc-projected",), 1, LAYER, XE, ("open",)),
     "fc-open-swapped": Row("paper-fc-aia", ("fc-open",), stages=XE, probes=("open", "random"), model_of="fc-open"),
     "fc-open-told": Row("paper-fc-aia", ("fc-projected",), 1, LAYER | ONE, XE, ("open", "itself")),
     "updown": Row("paper-updown"),

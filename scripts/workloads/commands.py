@@ -1,5 +1,6 @@
 """Whole commands, from their start to their exit, against an import or a listing that they can't do without."""
 
+import compileall
 import io
 import os
 import subprocess
@@ -9,6 +10,8 @@ from itertools import count
 from pathlib import Path
 
 from PIL import Image
+
+import neighbourcap
 
 from .updown import Work
 
@@ -44,6 +47,7 @@ def contenders(photos: list[Path], size: int, kept: Path, scratch: Path) -> dict
     if not library.exists():
         write_library(photos, size, partial := kept / "partial")
         partial.rename(library)
+    compileall.compile_dir(neighbourcap.__path__[0], quiet=1)  # as pip has done for the libraries
     numbers = count()
     return {
         "import": lambda: command("-c", LIBRARIES),
