@@ -16,6 +16,8 @@ from neighbourcap.data.new_extractor import new_extractor
 from neighbourcap.errors import SettingError
 from neighbourcap.models.configuration_base import CaptionConfig
 from neighbourcap.photos.acceleration.cores import on_own_cores
+from neighbourcap.photos.acceleration.graph import int8_linear, ops
+from neighbourcap.photos.acceleration.runtime import Compiled
 from neighbourcap.photos.acceleration.siglip import QuickSiglip
 from neighbourcap.photos.extractor import RegionExtractor
 from neighbourcap.storage import digest_bytes
@@ -50,9 +52,19 @@ def test_it_is_close_to_float32_and_independent_of_its_batch(heads, has_vnni, pr
     model, pixels = siglip(heads), torch.randn(3, 3, 16, 16)
     exact, quick = model(pixel_values=pixels), QuickSiglip.of(model)
     for name in ("last_hidden_state", "pooler_output"):
-        ours = quick(pixels)[name]
+        ours = getattr(quick(pixels), name)
         assert 0 < ((ours - exact[name]).norm(dim=-1) / exact[name].norm(dim=-1)).max() < 0.03
-        assert torch.equal(quick(pixels[1:2])[name][0], ours[1])
+        assert torch.equal(getattr(quick(pixels[1:2]), name)[0], ours[1])
+
+
+@needs_int8
+def test_the_largest_inputs_and_weights_overflow_nothing():
+    torch.manual_seed(0)
+    signs = torch.tensor([[1.0, 1.0], [-1.0, -1.0], [1.0, -1.0], [1.0, 0.0]]).repeat(1, 32)
+    weight, inputs = torch.cat([signs, torch.rand(28, 64), -torch.rand(32, 64)]), torch.ones(1, 4, 64)
+    rows = ops().parameter(list(inputs.shape))
+    (ours,) = Compiled.of([int8_linear(rows, weight, torch.zeros(64))], rows)(inputs)
+    torch.testing.assert_close(ours, inputs @ weight.T, rtol=0.01, atol=0.01)
 
 
 @needs_int8

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from .runtime import openvino
-from .switch import processor_features
+from .switch import has_vnni
 
 _GELU_ZERO, _LOWEST_GELU = 16, 0.17
 # The normal distribution's integral less a half, in odd powers from the ninth down. GELU is then right to 0.002.
@@ -37,9 +37,14 @@ def exact_linear(rows: Node, weight: Tensor, bias: Tensor) -> Node:
     return ops().matmul(rows, constant(weight), False, True) + constant(bias)
 
 
-def largest_weight_code() -> int:
-    """Without VNNI, two products of up to 255 times a weight are added in 16 bits."""
-    return 127 if any(map(processor_features().get, ("avx512_vnni", "avx_vnni"))) else 63
+def _weight_steps(weight: Tensor) -> Tensor:
+    """What one code stands for, in each output's weights.
+
+    Without VNNI, the products of two adjacent weights with inputs of up to 255 are added in 16 bits. So the sum of
+    their codes is limited too.
+    """
+    limited = weight if has_vnni() else torch.cat([weight, weight.unfold(1, 2, 2).sum(-1)], 1)
+    return limited.abs().amax(1, keepdim=True).clamp_min(1e-12) / 127
 
 
 def int8_linear(rows: Node, weight: Tensor, bias: Tensor) -> Node:
@@ -61,7 +66,7 @@ def int8_linear_of_gelu(rows: Node, weight: Tensor, bias: Tensor) -> Node:
 
 def _product(rows: Node, scales: Node, zero: int, weight: Tensor, bias: Tensor) -> Node:
     """As a convolution, because with AVX2 alone OpenVINO's matrix product in 8 bits is slower than in float32."""
-    steps = weight.detach().abs().amax(1, keepdim=True).clamp_min_(1e-12) / largest_weight_code()
+    steps = _weight_steps(weight.detach())
     codes = (weight.detach() / steps).round_().to(torch.int8)[..., None, None].contiguous().numpy()
     kernel = ops().convert(ops().constant(codes), "f32") * constant(steps[..., None, None])
     limits = [constant(limit) for limit in (-zero, 255 - zero) * 2]

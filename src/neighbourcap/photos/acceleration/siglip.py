@@ -1,7 +1,8 @@
 """The default backbone as one graph in 8 bits, arranged so that little time is left between its matrix products."""
 
 import os
-from functools import reduce
+from collections.abc import Callable
+from functools import partial, reduce
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -14,9 +15,10 @@ from torch.nn import functional as F
 from ...storage import digest_json
 from .graph import Node, constant, exact_linear, int8_linear, int8_linear_of_gelu, normed, ops, reshaped
 from .runtime import Compiled, openvino
+from .switch import has_vnni
 
 _BLOCK = 32
-_GRAPH_VERSION = 1  # raise it with each change here or in graph.py, so that stored graphs are compiled again
+_GRAPH_VERSION = 2  # raise it with each change here or in graph.py, so that stored graphs are compiled again
 
 
 class QuickSiglip(nn.Module):
@@ -63,7 +65,9 @@ class QuickEncoder(nn.Module):
     def __init__(self, encoder: Any, tokens: int) -> None:
         super().__init__()
         hidden = ops().parameter([1, tokens, encoder.config.hidden_size])
-        self._compiled = Compiled.of([reduce(_block, encoder.layers, hidden)], hidden, torch.get_num_threads())
+        # Without VNNI the weights are coarser. Leaving the smallest product exact makes up for that.
+        block = _block if has_vnni() else partial(_block, out_linear=exact_linear)
+        self._compiled = Compiled.of([reduce(block, encoder.layers, hidden)], hidden, torch.get_num_threads())
 
     @staticmethod
     def is_like(encoder: Any) -> bool:
@@ -98,7 +102,7 @@ def _after_norm(hidden: Node, norm: nn.LayerNorm, weight: Tensor, bias: Tensor) 
     return int8_linear(reshaped(rows, 1, -1, weight.shape[1]), _rotated(weight), bias)
 
 
-def _block(hidden: Node, layer: Any) -> Node:
+def _block(hidden: Node, layer: Any, out_linear: Callable[..., Node] = int8_linear) -> Node:
     attention, mlp, scale = layer.self_attn, layer.mlp, layer.self_attn.head_dim**-0.5
     weights = [attention.q_proj.weight * scale, attention.k_proj.weight, attention.v_proj.weight]
     biases = [attention.q_proj.bias * scale, attention.k_proj.bias, attention.v_proj.bias]
@@ -112,7 +116,7 @@ def _block(hidden: Node, layer: Any) -> Node:
     )
     seen = ops().matmul(ops().softmax(ops().matmul(queries, keys, False, True), 3), values, False, False)
     seen = reshaped(ops().transpose(seen, [0, 2, 1, 3]), 1, -1, len(out))
-    hidden = hidden + int8_linear(seen, out, attention.out_proj.bias)
+    hidden = hidden + out_linear(seen, out, attention.out_proj.bias)
     wide = _after_norm(hidden, layer.layer_norm2, mlp.fc1.weight, mlp.fc1.bias)
     return hidden + int8_linear_of_gelu(wide, mlp.fc2.weight, mlp.fc2.bias)
 

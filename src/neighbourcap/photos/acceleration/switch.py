@@ -27,6 +27,11 @@ def has_int8() -> bool:
     return bool(processor_features().get("avx2"))
 
 
+def has_vnni() -> bool:
+    """Whether the processor adds 8-bit products in 32 bits, so that weights can use all their codes."""
+    return any(map(processor_features().get, ("avx512_vnni", "avx_vnni")))
+
+
 def gains_from_bf16(device_type: str) -> bool:
     """Only with instructions for it: emulated, it is up to a hundred times slower."""
     if device_type == "cpu":
