@@ -71,9 +71,9 @@ ROWS = {
     "fc-open-told": Row("paper-fc-aia", ("fc-projected",), 1, LAYER | ONE, XE, ("open", "itself")),
     "updown": Row("paper-updown"),
     "updown-aia": Row("paper-updown-aia", ("updown",)),
-    "regions": Row("paper-attribute", settings={"attribute_variant": "regions"}, stages=XE),
-    "attributes": Row("paper-attribute", ("regions",), settings={"attribute_variant": "attributes"}, stages=XE),
-    "full": Row("paper-attribute", ("regions", "attributes"), stages=XE),
+    "regions": Row("paper-attribute", seeds=3, settings={"attribute_variant": "regions"}, stages=XE),
+    "attributes": Row("paper-attribute", ("regions",), 3, {"attribute_variant": "attributes"}, XE),
+    "full": Row("paper-attribute", ("regions", "attributes"), 3, stages=XE),
 }
 
 
