@@ -105,9 +105,7 @@ def main() -> None:
         peer.check_checkout(args.peer or parser.error("`training` needs --peer."))
     os.environ["OMP_NUM_THREADS"] = str(args.threads)
     torch.set_num_threads(args.threads)
-    if (
-        AVX2_ALONE.items() <= os.environ.items()
-    ):  # so that the weights get the coarser codes that it needs
+    if AVX2_ALONE.items() <= os.environ.items():  # so that the weights get the coarser codes that it needs
         has = {name: value for name, value in torch.cpu.get_capabilities().items() if "vnni" not in name}
         torch.cpu.get_capabilities = lambda: has
     torch.manual_seed(0)

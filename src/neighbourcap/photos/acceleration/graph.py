@@ -41,10 +41,12 @@ def _weight_steps(weight: Tensor) -> Tensor:
     """What one code stands for, in each output's weights.
 
     Without VNNI, the products of two adjacent weights with inputs of up to 255 are added in 16 bits. So the sum of
-    their codes is limited too.
+    their codes is limited too, to twice 63.
     """
-    limited = weight if has_vnni() else torch.cat([weight, weight.unfold(1, 2, 2).sum(-1)], 1)
-    return limited.abs().amax(1, keepdim=True).clamp_min(1e-12) / 127
+    steps = weight / 127
+    if not has_vnni():
+        steps = torch.cat([steps, weight.unfold(1, 2, 2).sum(-1) / 126], 1)
+    return steps.abs().amax(1, keepdim=True).clamp_min(1e-14)
 
 
 def int8_linear(rows: Node, weight: Tensor, bias: Tensor) -> Node:

@@ -19,6 +19,7 @@ from .switch import has_vnni
 
 _BLOCK = 32
 _GRAPH_VERSION = 2  # raise it with each change here or in graph.py, so that stored graphs are compiled again
+Linear = Callable[[Node, Tensor, Tensor], Node]
 
 
 class QuickSiglip(nn.Module):
@@ -65,8 +66,8 @@ class QuickEncoder(nn.Module):
     def __init__(self, encoder: Any, tokens: int) -> None:
         super().__init__()
         hidden = ops().parameter([1, tokens, encoder.config.hidden_size])
-        # Without VNNI the weights are coarser. Leaving the smallest product exact makes up for that.
-        block = _block if has_vnni() else partial(_block, out_linear=exact_linear)
+        # Without VNNI the weights are coarser. Exact queries, keys and values make up for that.
+        block = _block if has_vnni() else partial(_block, attention_linear=exact_linear)
         self._compiled = Compiled.of([reduce(block, encoder.layers, hidden)], hidden, torch.get_num_threads())
 
     @staticmethod
@@ -96,27 +97,28 @@ def _rotated(rows: Tensor) -> Tensor:
     return (rows.reshape(-1, _BLOCK) @ _rotation()).view(rows.shape)
 
 
-def _after_norm(hidden: Node, norm: nn.LayerNorm, weight: Tensor, bias: Tensor) -> Node:
+def _after_norm(hidden: Node, norm: nn.LayerNorm, weight: Tensor, bias: Tensor, linear: Linear = int8_linear) -> Node:
     """A few channels are far larger than the rest, and would use up the 8 bits. This spreads each over its block."""
     rows = ops().matmul(reshaped(normed(hidden, norm), -1, _BLOCK), constant(_rotation()), False, True)
-    return int8_linear(reshaped(rows, 1, -1, weight.shape[1]), _rotated(weight), bias)
+    return linear(reshaped(rows, 1, -1, weight.shape[1]), _rotated(weight), bias)
 
 
-def _block(hidden: Node, layer: Any, out_linear: Callable[..., Node] = int8_linear) -> Node:
+def _block(hidden: Node, layer: Any, attention_linear: Linear = int8_linear) -> Node:
     attention, mlp, scale = layer.self_attn, layer.mlp, layer.self_attn.head_dim**-0.5
     weights = [attention.q_proj.weight * scale, attention.k_proj.weight, attention.v_proj.weight]
     biases = [attention.q_proj.bias * scale, attention.k_proj.bias, attention.v_proj.bias]
     out = attention.out_proj.weight
     if attention.head_dim % _BLOCK == 0:  # attention only mixes values, so they can be rotated once and for all
         weights[2], biases[2], out = _rotated(weights[2].T).T, _rotated(biases[2]), _rotated(out)
-    parts = ops().split(_after_norm(hidden, layer.layer_norm1, torch.cat(weights), torch.cat(biases)), 2, 3)
+    joined = _after_norm(hidden, layer.layer_norm1, torch.cat(weights), torch.cat(biases), attention_linear)
+    parts = ops().split(joined, 2, 3)
     queries, keys, values = (
         ops().transpose(reshaped(part, 1, -1, attention.num_heads, attention.head_dim), [0, 2, 1, 3])
         for part in parts.outputs()
     )
     seen = ops().matmul(ops().softmax(ops().matmul(queries, keys, False, True), 3), values, False, False)
     seen = reshaped(ops().transpose(seen, [0, 2, 1, 3]), 1, -1, len(out))
-    hidden = hidden + out_linear(seen, out, attention.out_proj.bias)
+    hidden = hidden + int8_linear(seen, out, attention.out_proj.bias)
     wide = _after_norm(hidden, layer.layer_norm2, mlp.fc1.weight, mlp.fc1.bias)
     return hidden + int8_linear_of_gelu(wide, mlp.fc2.weight, mlp.fc2.bias)
 
